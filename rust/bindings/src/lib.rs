@@ -1,0 +1,12 @@
+//! The Python module `cfmatch._core`: conversions only, no computation.
+
+mod runtime;
+mod search;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+fn _core(m: &Bound<'_, PyModule>) -> PyResult<()> {
+    search::register(m)?;
+    Ok(())
+}

@@ -1,0 +1,8 @@
+//! The numerical kernels of cfmatch. Nothing here knows of Python.
+
+pub mod cancel;
+pub mod error;
+pub mod memory;
+pub mod metric;
+pub mod points;
+pub mod search;
