@@ -1,0 +1,114 @@
+"""The checked arrays that every later step reads."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cfmatch._types import Bools, Floats, Ints
+from cfmatch.cohort import units
+from cfmatch.cohort.coding import Covariate
+from cfmatch.cohort.encoder import Encoder
+from cfmatch.cohort.matrix import build_matrix
+from cfmatch.cohort.order import Hashes, canonical_order, number_clusters
+from cfmatch.cohort.roles import Roles
+from cfmatch.cohort.table import Table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Cohort:
+    """One entry a unit, in canonical order; `index`, `ids` and `covariates` follow the input."""
+
+    x: Floats  # encoded and standardised; see `encoder`
+    arm: Bools
+    y: Floats | None
+    binary: bool  # y is 0 or 1
+    weights: Floats  # mean 1
+    cluster: Ints | None
+    propensity: Floats | None
+    coordinates: Floats
+    one_arm_level: Bools  # holds a level that the opposite arm never has
+    rows: Ints  # each unit's position in the input
+    n_input: int
+    index: pd.Index
+    ids: pd.Index
+    labels: tuple[object, object]  # control, treated
+    roles: Roles
+    notes: tuple[str, ...]
+    encoder: Encoder
+    covariates: pd.DataFrame
+
+    def __post_init__(self) -> None:
+        for value in (*vars(self).values(), *vars(self.encoder).values()):
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+
+    @classmethod
+    def from_table(cls, data: Any, roles: Roles) -> "Cohort":
+        """Check a pandas, polars or Arrow table, and put its units in canonical order."""
+        table = Table.read(data, roles.used)
+        # The working arrays are freed before the covariates are copied.
+        fields = _read_units(table, roles)
+        n_input = len(table.index)
+        ids = pd.RangeIndex(n_input) if roles.id is None else table.columns[roles.id]
+        covariates = pd.DataFrame(
+            {i: table.columns[name].copy() for i, name in enumerate(roles.covariates)}, copy=False
+        )
+        covariates.columns = pd.Index(roles.covariates, tupleize_cols=False)
+        return cls(
+            **fields,
+            n_input=n_input,
+            index=table.index.copy(deep=True),
+            ids=pd.Index(ids, copy=True),
+            roles=roles,
+            covariates=covariates,
+        )
+
+    def features(self) -> Iterator[tuple[str, Floats]]:
+        """Every covariate, level and missingness indicator, in the user's units."""
+        for i, coding in enumerate(self.encoder.codings):
+            yield from coding.features(self.covariates.iloc[:, i].take(self.rows))
+
+
+def _read_units(table: Table, roles: Roles) -> dict[str, Any]:
+    columns, notes = units.select_units(table.columns, roles)
+
+    def optional(name: Hashable | None, read: Callable[[pd.Series], Any]) -> Any:
+        return None if name is None else read(columns[name])
+
+    arm, labels = units.read_treatment(columns[roles.treatment], roles.treated)
+    y = optional(roles.outcome, units.read_outcome)
+    weights = optional(roles.sampling_weights, units.read_weights)
+    propensity = optional(roles.propensity, units.read_propensity)
+    cluster = optional(roles.cluster, units.read_clusters)
+    coordinates = [units.read_complete(columns[name]) for name in roles.coordinates]
+    keys = [key for key in (arm, y, weights, propensity, *coordinates) if key is not None]
+
+    def sort(hashes: Hashes) -> Ints:
+        last = [] if cluster is None else [number_clusters(cluster, hashes, keys)]
+        return canonical_order(hashes, keys + last, columns.get(roles.id))
+
+    covariates = [Covariate.read(n, columns[n], n in roles.categorical) for n in roles.covariates]
+    matrix = build_matrix(covariates, arm, sort)
+    order = matrix.order
+    # Dividing by the largest first makes equal weights exactly 1.
+    weights = np.ones(len(arm)) if weights is None else weights[order] / weights.max()
+    return {
+        "x": matrix.x,
+        "arm": arm[order],
+        "y": None if y is None else y[order],
+        "binary": y is not None and bool(((y == 0) | (y == 1)).all()),
+        "weights": weights / weights.mean(),
+        "cluster": None
+        if cluster is None
+        else number_clusters(cluster, matrix.hashes, keys)[order],
+        "propensity": None if propensity is None else propensity[order],
+        "coordinates": np.column_stack([np.empty((len(arm), 0)), *coordinates])[order],
+        "one_arm_level": matrix.one_arm_level,
+        "rows": columns[roles.treatment].index.to_numpy()[order],
+        "labels": labels,
+        "notes": (*notes, *matrix.notes),
+        "encoder": matrix.encoder,
+    }

@@ -1,0 +1,105 @@
+"""Covariates to a standardised matrix, for the cohort and for new rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cfmatch._types import Bools, Floats, Ints
+from cfmatch.cohort.coding import Coding, Covariate
+from cfmatch.cohort.table import Table
+from cfmatch.errors import InputError
+
+MAX_COLUMNS = 50_000
+MAX_CELLS = 2_000_000_000
+_BLOCK_CELLS = 2**17  # a block that stays in cache
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """`x * scale + center` is in the user's units, under `names`."""
+
+    codings: tuple[Coding, ...]  # of every covariate, redundant ones too
+    kept: tuple[Coding, ...]
+    columns: Bools  # which of the kept covariates' columns are in x
+    mean: Floats  # of those columns, as coded
+    sd: Floats
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        names = [name for coding in self.kept for name in coding.names]
+        return tuple(names[j] for j in np.flatnonzero(self.columns))
+
+    @property
+    def center(self) -> Floats:
+        zero, step = self._units()
+        return zero + step * self.mean
+
+    @property
+    def scale(self) -> Floats:
+        return self._units()[1] * self.sd
+
+    def transform(self, table: Any) -> tuple[Floats, Bools]:
+        """Encode new rows, flagging those with a level or a gap that the cohort never had."""
+        found = Table.read(table, [coding.name for coding in self.codings])
+        unseen = np.zeros(len(found.index), dtype=bool)
+        raw = {}
+        for coding in self.codings:
+            raw[coding.name], new = coding.read(found.columns[coding.name])
+            unseen |= new
+        covariates = [Covariate(coding, raw[coding.name]) for coding in self.kept]
+        x = encode(covariates, self.columns, np.arange(len(unseen)))
+        x -= self.mean
+        x /= self.sd
+        x[np.isnan(x)] = 0.0  # a gap in a column that had none
+        return x, unseen
+
+    def _units(self) -> Floats:
+        return np.array([unit for coding in self.kept for unit in coding.units])[self.columns].T
+
+
+def encode(covariates: Sequence[Covariate], columns: Bools, order: Ints) -> Floats:
+    """The chosen coded columns, with the rows in `order`."""
+    _check_size(covariates, len(order))
+    place = np.empty_like(order)
+    place[order] = np.arange(len(order))
+    edges = np.cumsum([0, *(len(covariate.coding.names) for covariate in covariates)])
+    x = np.empty((len(order), columns.sum()))
+    # Reading in input order and scattering whole rows misses the cache once a row, not once a cell.
+    for rows in _blocks(x):
+        block = np.empty((edges[-1], len(place[rows])))
+        for covariate, start, stop in zip(covariates, edges, edges[1:], strict=False):
+            covariate.coding.write(covariate.raw[rows], block[start:stop])
+        x[place[rows]] = (block if columns.all() else block[columns]).T
+    return x
+
+
+def standardize(x: Floats) -> tuple[Floats, Floats]:
+    """Give every column mean 0 and SD 1 in place, and return what they were."""
+    mean = sum(np.einsum("ij->j", x[rows]) for rows in _blocks(x)) / np.float64(len(x))
+    squares = np.zeros(x.shape[1])
+    for rows in _blocks(x):
+        x[rows] -= mean
+        squares += np.einsum("ij,ij->j", x[rows], x[rows])
+    sd = np.sqrt(squares / len(x))
+    x /= sd
+    return np.asarray(mean), sd
+
+
+def _blocks(x: Floats) -> Iterator[slice]:
+    size = max(_BLOCK_CELLS // x.shape[1], 256)
+    return (slice(start, start + size) for start in range(0, len(x), size))
+
+
+def _check_size(covariates: Sequence[Covariate], rows: int) -> None:
+    widths = {covariate.coding.name: len(covariate.coding.names) for covariate in covariates}
+    width = sum(widths.values())
+    if width > MAX_COLUMNS or rows * width > MAX_CELLS:
+        widest = max(widths, key=widths.__getitem__)
+        merge = f"merge levels of {widest!r}, which takes {widths[widest]:,} columns, or "
+        raise InputError(
+            f"The covariates encode to {rows:,} rows by {width:,} columns, "
+            f"{rows * width * 8 / 1e9:,.1f} GB. The limits are {MAX_COLUMNS:,} columns and "
+            f"{MAX_CELLS:,} cells: {merge * (widths[widest] > 2)}use fewer rows or covariates."
+        )

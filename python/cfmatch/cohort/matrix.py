@@ -1,0 +1,69 @@
+"""The covariate matrix: redundant columns out, rows in canonical order."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+
+from cfmatch._types import Bools, Floats, Ints
+from cfmatch.cohort.coding import Covariate
+from cfmatch.cohort.encoder import Encoder, encode, standardize
+from cfmatch.cohort.order import Hashes, dense_ranks, hash_rows
+from cfmatch.cohort.redundancy import informative_columns
+from cfmatch.cohort.separation import one_arm_levels, refuse_separation
+from cfmatch.cohort.wording import counted, listed
+from cfmatch.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    x: Floats
+    encoder: Encoder
+    order: Ints
+    hashes: Hashes  # in input order
+    one_arm_level: Bools
+    notes: list[str]
+
+
+def build_matrix(
+    covariates: Sequence[Covariate], arm: Bools, sort: Callable[[Hashes], Ints]
+) -> Matrix:
+    """Encode the covariates. `sort` turns the rows' hashes into their order."""
+    kept = [covariate for covariate in covariates if covariate.varies]
+    constant = [covariate.coding.name for covariate in covariates if not covariate.varies]
+    if not kept:
+        raise InputError(
+            f"Every covariate is constant ({listed(constant)}), so there is nothing to match on. "
+            "Add a covariate that varies."
+        )
+    refuse_separation(kept, arm)
+    ranks = [dense_ranks(covariate.raw) for covariate in kept]
+
+    def arrange(columns: Bools) -> tuple[Hashes, Ints, Floats, Floats, Floats]:
+        hashes = hash_rows(ranks)
+        order = sort(hashes)
+        x = encode(kept, columns, order)
+        return hashes, order, x, *standardize(x)
+
+    # Collinearity is judged on sorted rows too, so that no rounding depends on the input's order.
+    columns = np.ones(sum(len(covariate.coding.names) for covariate in kept), dtype=bool)
+    hashes, order, x, mean, sd = arrange(columns)
+    informative = informative_columns(x, mean, [covariate.coding for covariate in kept])
+    needed = [own.any() for own in informative]
+    collinear = [c.coding.name for c, need in zip(kept, needed, strict=True) if not need]
+    if not all(own.all() for own in informative):
+        del x
+        kept, ranks = list(compress(kept, needed)), list(compress(ranks, needed))
+        columns = np.concatenate(list(compress(informative, needed)))
+        hashes, order, x, mean, sd = arrange(columns)
+
+    codings = tuple(covariate.coding for covariate in covariates)
+    encoder = Encoder(codings, tuple(covariate.coding for covariate in kept), columns, mean, sd)
+    lonely, lonely_notes = one_arm_levels(kept, arm)
+    notes = [
+        f"Left out {counted(len(names), 'covariate')} {why}: {listed(names)}."
+        for names, why in [(constant, "with no variation"), (collinear, "collinear with others")]
+        if names
+    ]
+    return Matrix(x, encoder, order, hashes, lonely[order], notes + lonely_notes)

@@ -1,0 +1,80 @@
+"""An order of the rows that depends on what they hold and on nothing else."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cfmatch._types import Bools, Ints
+
+Hashes = NDArray[np.uint64]
+_BLOCK = 2**15  # rows whose hashes stay in cache
+
+
+def dense_ranks(values: np.ndarray) -> NDArray[np.uint32]:
+    """0 for the smallest value, 1 for the next, and so on; missing comes last."""
+    if values.dtype.kind == "f" and (missing := np.isnan(values)).any():
+        values = np.where(missing, np.inf, values)
+    order = np.argsort(values)
+    ascending = values[order]
+    ranks = np.zeros(len(values), dtype=np.uint32)
+    ranks[order[1:]] = np.cumsum(ascending[1:] != ascending[:-1], dtype=np.uint32)
+    return ranks
+
+
+def hash_rows(ranks: Sequence[NDArray[np.uint32]]) -> Hashes:
+    """A hash of each row's ranks, whatever order the columns are listed in."""
+    blocks = [slice(start, start + _BLOCK) for start in range(0, len(ranks[0]), _BLOCK)]
+    # Columns are put in order by how their ranks go with the rest of the row. Only columns
+    # that this cannot tell apart, as in a full factorial design, stay in the order listed.
+    signatures = np.zeros(len(ranks), dtype=np.uint64)
+    for rows in blocks:
+        total = np.zeros(len(ranks[0][rows]), dtype=np.uint64)
+        for column in ranks:
+            total += column[rows]
+        mixed = _mix(total)
+        signatures += np.array([column[rows] @ mixed for column in ranks])
+    salts = np.empty_like(signatures)
+    salts[np.argsort(signatures, kind="stable")] = _mix(np.arange(len(ranks), dtype=np.uint64))
+    hashes = np.zeros(len(ranks[0]), dtype=np.uint64)
+    for rows in blocks:
+        for column, salt in zip(ranks, salts | np.uint64(1), strict=True):
+            hashes[rows] += column[rows] * salt
+        hashes[rows] = _mix(hashes[rows])
+    return hashes
+
+
+def number_clusters(labels: Ints, hashes: Hashes, keys: Sequence[np.ndarray]) -> Ints:
+    """Number clusters by their rows. Labels only decide between clusters that are alike."""
+    signatures = []
+    for key in keys:
+        hashes = _mix(hashes + dense_ranks(key))
+        signatures.append(np.zeros(labels.max() + 1, dtype=np.uint64))
+        np.add.at(signatures[-1], labels, hashes)
+    return np.argsort(np.lexsort(signatures[::-1]))[labels]
+
+
+def canonical_order(hashes: Hashes, keys: Sequence[np.ndarray], ids: pd.Series | None) -> Ints:
+    """Rows by hash, then by each key in turn, then by id."""
+    order = np.argsort(hashes)
+    tied = _has_equal_neighbor(hashes[order])
+    rows = np.sort(order[tied])
+    ranked = [key[rows] for key in (hashes, *keys)]
+    if ids is not None:
+        ranked.append(pd.factorize(ids.iloc[rows].to_numpy(), sort=True)[0])
+    order[tied] = rows[np.lexsort(ranked[::-1])]
+    return order
+
+
+def _has_equal_neighbor(ascending: Hashes) -> Bools:
+    same = ascending[1:] == ascending[:-1]
+    return np.r_[same, False] | np.r_[False, same]
+
+
+def _mix(values: Hashes) -> Hashes:
+    """The output function of SplitMix64."""
+    z = values + np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> 27)) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> 31)

@@ -1,0 +1,93 @@
+"""Which column plays which part."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+from cfmatch.cohort.wording import listed
+from cfmatch.errors import InputError
+
+_LISTS = ("covariates", "categorical", "coordinates")
+_SINGLES = ("treatment", "outcome", "id", "sampling_weights", "cluster", "propensity")
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The user's column names, checked against each other but not yet against a table."""
+
+    treatment: Hashable
+    outcome: Hashable | None
+    covariates: Sequence[Hashable]
+    treated: object = None
+    categorical: Sequence[Hashable] = ()
+    id: Hashable | None = None
+    missing: str = "error"
+    sampling_weights: Hashable | None = None
+    cluster: Hashable | None = None
+    propensity: Hashable | None = None
+    coordinates: Sequence[Hashable] = ()
+
+    def __post_init__(self) -> None:
+        for role in _LISTS:
+            object.__setattr__(self, role, _as_names(role, getattr(self, role)))
+        for role in _SINGLES:
+            _check_name(role, getattr(self, role))
+        if self.treatment is None:
+            raise InputError("Name the treatment column: treatment='...'.")
+        if not self.covariates:
+            raise InputError("covariates= is empty. List the columns measured before treatment.")
+        if self.missing not in ("error", "drop"):
+            raise InputError(f"missing={self.missing!r} is not known. Use 'error' or 'drop'.")
+        if strays := [name for name in self.categorical if name not in self.covariates]:
+            raise InputError(
+                f"categorical= names {listed(strays)}, but covariates= does not. "
+                "List a categorical covariate in both."
+            )
+        self._refuse_clashes()
+
+    @property
+    def used(self) -> tuple[Hashable, ...]:
+        """Every column that is read, once each."""
+        return tuple(self._roles_by_column())
+
+    def _roles_by_column(self) -> dict[Hashable, list[str]]:
+        roles: dict[Hashable, list[str]] = {}
+        for role in _SINGLES:
+            if (name := getattr(self, role)) is not None:
+                roles.setdefault(name, []).append(role)
+        for role in ("covariates", "coordinates"):
+            for name in getattr(self, role):
+                roles.setdefault(name, []).append(role)
+        return roles
+
+    def _refuse_clashes(self) -> None:
+        for name, roles in self._roles_by_column().items():
+            for first, second in combinations(roles, 2):
+                if first in ("treatment", "outcome", "id") and (first, second) != ("id", "cluster"):
+                    raise InputError(
+                        f"Column {name!r} is given in both {first}= and {second}=. "
+                        "It cannot play both parts: take it out of one."
+                    )
+
+
+def _check_name(role: str, name: object) -> None:
+    if not isinstance(name, Hashable):
+        raise InputError(
+            f"{role}= needs a column's name, not a {type(name).__name__}. "
+            "Put the values in the table and pass that column's name."
+        )
+
+
+def _as_names(role: str, given: object) -> tuple[Hashable, ...]:
+    if given is None:
+        return ()
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        return (given,)
+    # A set's order changes from one process to the next.
+    names = tuple(sorted(given, key=str) if isinstance(given, set | frozenset) else given)
+    for name in names:
+        _check_name(role, name)
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{role}= names {listed(repeated)} twice. List each column once.")
+    return names

@@ -1,0 +1,95 @@
+"""Any supported table, as pandas columns."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from cfmatch.cohort.wording import listed
+from cfmatch.errors import InputError
+
+Columns = dict[Hashable, pd.Series]
+
+
+@dataclass(frozen=True)
+class Table:
+    """The named columns, indexed by row position. They may be views of the user's data."""
+
+    columns: Columns
+    index: pd.Index
+
+    @classmethod
+    def read(cls, data: Any, names: Sequence[Hashable]) -> "Table":
+        if isinstance(data, pd.DataFrame):
+            found = [data.iloc[:, i] for i in _positions(list(data.columns), names)]
+            columns = [_without_arrow(column).reset_index(drop=True) for column in found]
+            return cls(dict(zip(names, columns, strict=True)), data.index)
+        if nw.dependencies.is_pyarrow_table(data):
+            # narwhals rejects a repeated name even among the columns that are not used.
+            data = data.select(_positions(data.column_names, names))
+        frame = nw.from_native(data, pass_through=True)
+        if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
+            raise InputError(
+                f"The data must be a pandas, polars or Arrow table, not a {type(data).__name__}. "
+                "Read or convert it first, with pandas.read_csv or pandas.DataFrame for example."
+            )
+        present = frame.collect_schema().names()
+        positions = _positions(present, names)
+        if isinstance(frame, nw.LazyFrame):
+            return cls.read(frame.select(nw.nth(*positions)).collect().to_native(), names)
+        columns = [_to_pandas(frame.get_column(present[i])) for i in positions]
+        return cls(dict(zip(names, columns, strict=True)), pd.RangeIndex(len(frame)))
+
+
+def _positions(present: Sequence[Hashable], names: Sequence[Hashable]) -> list[int]:
+    places: dict[Hashable, list[int]] = {}
+    for position, name in enumerate(present):
+        places.setdefault(name, []).append(position)
+    for name in names:
+        if name not in places:
+            raise InputError(f"Column {name!r} is not in the table. {_suggestion(name, present)}")
+        if len(places[name]) > 1:
+            raise InputError(
+                f"The table has {len(places[name])} columns named {name!r}. "
+                "Rename or drop all but one."
+            )
+    return [places[name][0] for name in names]
+
+
+def _suggestion(name: Hashable, present: Sequence[Hashable]) -> str:
+    spelled = {str(other).casefold(): other for other in present}
+    if nearest := get_close_matches(str(name).casefold(), spelled, n=1):
+        return f"Did you mean {spelled[nearest[0]]!r}?"
+    return f"Choose among its columns: {listed(present)}."
+
+
+def _without_arrow(column: pd.Series) -> pd.Series:
+    """Arrow-backed and sparse columns take the same road as every other library's."""
+    if isinstance(column.dtype, pd.ArrowDtype):
+        chunks = column.array.__arrow_array__()
+        return _to_pandas(nw.from_native(chunks, series_only=True)).rename(column.name)
+    return column.sparse.to_dense() if isinstance(column.dtype, pd.SparseDtype) else column
+
+
+def _to_pandas(column: nw.Series[Any]) -> pd.Series:
+    """The libraries' own `to_pandas` needs pyarrow, and rounds integers that have nulls."""
+    dtype = column.dtype
+    values: Any
+    if dtype == nw.Boolean or (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)):
+        values = column.fill_null(False if dtype == nw.Boolean else 0).to_numpy()
+        if column.null_count():
+            values = pd.array(values)
+            values[column.is_null().to_numpy()] = pd.NA
+    elif dtype.is_float() or dtype in (nw.Datetime, nw.Date, nw.Duration):
+        values = column.to_numpy()
+        if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+            values = pd.DatetimeIndex(values, tz="UTC").tz_convert(dtype.time_zone)
+    else:
+        values = np.fromiter(column.to_list(), dtype=object, count=len(column))
+        if dtype in (nw.Categorical, nw.Enum):
+            values = pd.Categorical(values)
+    return pd.Series(values, name=column.name, copy=False)

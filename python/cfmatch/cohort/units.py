@@ -1,0 +1,148 @@
+"""Which rows are units, and what each holds besides its covariates."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+
+from cfmatch._types import Bools, Floats, Ints
+from cfmatch.cohort.levels import factorize, is_blank, level_name, read_levels
+from cfmatch.cohort.numbers import numbers_if_any, read_numbers
+from cfmatch.cohort.roles import Roles
+from cfmatch.cohort.table import Columns
+from cfmatch.cohort.text import refuse_as_numbers
+from cfmatch.cohort.wording import counted, listed, located
+from cfmatch.errors import InputError
+
+
+def select_units(columns: Columns, roles: Roles) -> tuple[Columns, list[str]]:
+    """The rows that take part, and a note on each kind that does not."""
+    notes = []
+
+    def leave_out(flagged: Bools, which: str) -> Columns:
+        if not flagged.any():
+            return columns
+        notes.append(f"Left out {counted(flagged.sum())} {which}.")
+        return {name: column[~flagged] for name, column in columns.items()}
+
+    columns = leave_out(_empty_rows(columns, roles.treatment), "with nothing in any used column")
+    if roles.sampling_weights is not None:
+        weights = read_numbers(columns[roles.sampling_weights]).in_user_units()
+        columns = leave_out(weights == 0, f"with zero weight in {roles.sampling_weights!r}")
+    if roles.id is not None:
+        _check_ids(columns[roles.id])
+    for name in (roles.treatment, roles.outcome):
+        if name is not None:
+            if roles.missing == "error":
+                _refuse_blanks(columns[name], "Pass missing='drop' to leave those rows out.")
+            columns = leave_out(is_blank(columns[name]), f"where {name!r} is missing")
+    if columns[roles.treatment].empty:
+        raise InputError(" ".join(["The table has no rows to use.", *notes]))
+    return columns, notes
+
+
+def read_treatment(column: pd.Series, treated: object) -> tuple[Bools, tuple[object, object]]:
+    """Each unit's arm, and the control and treated labels."""
+    codes, values = factorize(column)
+    counts = np.bincount(codes)
+    keys = [_label_key(value) for value in values]
+    labels: dict[str, object] = {}
+    for i in sorted(range(len(values)), key=lambda i: (-counts[i], str(values[i]))):
+        labels.setdefault(keys[i], level_name(values[i]) if type(values[i]) is str else values[i])
+    shown = [labels[key] for key in sorted(labels)]
+    holds = f"Column {column.name!r} holds {listed(shown)}"
+    if len(labels) == 1:
+        raise InputError(
+            f"{holds} in all {counted(len(column))} and nothing else, so there is one arm only. "
+            "Include both treated and control rows."
+        )
+    if len(labels) > 2:
+        raise InputError(
+            f"{holds}: {len(labels):,} values, where a treatment has two. "
+            "Recode it, or keep the rows of the two arms to compare."
+        )
+    if treated is None and set(shown) != {0, 1}:
+        raise InputError(f"{holds}. Say which is the treatment: treated={shown[1]!r}.")
+    chosen = _label_key(1 if treated is None else treated)
+    if chosen not in labels:
+        raise InputError(f"{holds}, but not treated={treated!r}. Pass one of those two.")
+    (other,) = set(labels) - {chosen}
+    return np.array([key == chosen for key in keys])[codes], (labels[other], labels[chosen])
+
+
+def read_outcome(column: pd.Series) -> Floats:
+    name, numbers = column.name, numbers_if_any(column)
+    if numbers is None:
+        names = read_levels(column).names
+        if len({level.casefold() for level in names}) != 2:
+            refuse_as_numbers(column)
+        raise InputError(
+            f"The outcome {name!r} holds the text {listed(names)}. Say which is the event by "
+            f"making it true or false: data[{name!r}] == {names[-1]!r}."
+        )
+    y = numbers.in_user_units()
+    if y.min() == y.max():
+        raise InputError(
+            f"The outcome {name!r} is {listed(column[:1])} in all {counted(len(y))}, "
+            "so there is no effect to estimate. Check that it is the right column."
+        )
+    return y
+
+
+def read_complete(column: pd.Series) -> Floats:
+    _refuse_blanks(column, "Fill in those values, or drop the rows.")
+    return read_numbers(column).in_user_units()
+
+
+def read_weights(column: pd.Series) -> Floats:
+    weights = read_complete(column)
+    _refuse_values(column, weights < 0, "Sampling weights cannot be negative: correct them.")
+    return weights
+
+
+def read_propensity(column: pd.Series) -> Floats:
+    chance = read_complete(column)
+    advice = "Give probabilities strictly between 0 and 1, or drop those rows."
+    _refuse_values(column, (chance <= 0) | (chance >= 1), advice)
+    return chance
+
+
+def read_clusters(column: pd.Series) -> Ints:
+    _refuse_blanks(column, "Give every row a cluster; a row may be a cluster of its own.")
+    return read_levels(column).codes
+
+
+def _label_key(value: object) -> str:
+    key = level_name(value).casefold()
+    return {"false": "0", "true": "1"}.get(key, key)
+
+
+def _empty_rows(columns: Columns, treatment: Hashable) -> Bools:
+    empty = is_blank(columns[treatment]).copy()
+    for column in columns.values():
+        if empty.any():
+            empty[empty] = is_blank(column[empty])
+    return empty
+
+
+def _check_ids(column: pd.Series) -> None:
+    _refuse_blanks(column, "Give every row an id, or leave id= out to use row positions.")
+    if (repeated := column.duplicated().to_numpy()).any():
+        raise InputError(
+            f"The id column {column.name!r} repeats {listed(column[repeated].unique())} in "
+            f"{located(column, repeated)}. Give each row its own id; if rows belong together, "
+            f"pass cluster={column.name!r} instead."
+        )
+
+
+def _refuse_blanks(column: pd.Series, advice: str) -> None:
+    if (blank := is_blank(column)).any():
+        raise InputError(f"Column {column.name!r} is missing in {located(column, blank)}. {advice}")
+
+
+def _refuse_values(column: pd.Series, bad: Bools, advice: str) -> None:
+    if bad.any():
+        raise InputError(
+            f"Column {column.name!r} holds {listed(column[bad].unique())} in "
+            f"{located(column, bad)}. {advice}"
+        )
