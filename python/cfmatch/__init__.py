@@ -1,1 +1,17 @@
-"""Counterfactual matching."""
+"""Counterfactual matching: effects, honest intervals and each unit's stand-ins."""
+
+from cfmatch import geometry, kernels
+from cfmatch.api import match
+from cfmatch.errors import CfmatchError, CfmatchWarning, InputError, OverlapError
+from cfmatch.results import Result
+
+__all__ = [
+    "CfmatchError",
+    "CfmatchWarning",
+    "InputError",
+    "OverlapError",
+    "Result",
+    "geometry",
+    "kernels",
+    "match",
+]

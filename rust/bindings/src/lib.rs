@@ -1,5 +1,6 @@
 //! The Python module `cfmatch._core`: conversions only, no computation.
 
+mod neighborhoods;
 mod runtime;
 mod search;
 
@@ -7,6 +8,7 @@ use pyo3::prelude::*;
 
 #[pymodule]
 fn _core(m: &Bound<'_, PyModule>) -> PyResult<()> {
+    neighborhoods::register(m)?;
     search::register(m)?;
     Ok(())
 }

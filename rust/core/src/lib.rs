@@ -5,4 +5,6 @@ pub mod error;
 pub mod memory;
 pub mod metric;
 pub mod points;
+pub mod regret;
 pub mod search;
+pub mod stretches;

@@ -1,0 +1,49 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+BUILT_FROM := pyproject.toml Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
+export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
+
+need = command -v $(1) >/dev/null || { echo "$(1) is missing. Install $(2)." >&2; exit 1; }
+
+.PHONY: demo test test-heavy lint bench-setup bench
+
+demo: .venv/.built
+	$(BIN)/python examples/nsw.py
+
+test: .venv/.built .venv/.test
+	cargo test --locked --quiet --package cfmatch-core
+	$(BIN)/pytest -q -n auto -m "not heavy"
+
+test-heavy: .venv/.built .venv/.test
+	$(BIN)/pytest -q -m heavy
+
+lint: .venv/.built .venv/.lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	cargo fmt --all --check
+	cargo clippy --locked --quiet --all-targets -- -D warnings
+
+bench-setup: .venv/.built .venv/.bench
+
+bench: bench-setup
+	$(BIN)/python benchmarks/search.py
+
+.venv/.created:
+	@$(call need,$(PYTHON),Python 3.11 or later)
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed.")'
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --upgrade "pip>=25.1"
+	@touch $@
+
+.venv/.built: .venv/.created constraints.txt $(BUILT_FROM)
+	@$(call need,cargo,Rust from https://rustup.rs)
+	@$(call need,cc,a C linker such as gcc or clang)
+	$(INSTALL) --editable ".[examples]"
+	@touch $@
+
+.venv/.test .venv/.lint .venv/.bench: .venv/.%: .venv/.created pyproject.toml constraints.txt
+	$(INSTALL) --group $*
+	@touch $@

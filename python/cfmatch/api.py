@@ -1,0 +1,105 @@
+"""The calls that users make."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from cfmatch.cohort import Cohort, Roles
+from cfmatch.errors import InputError
+from cfmatch.geometry import Geometry
+from cfmatch.inference.variance import effect
+from cfmatch.learn import Learning, Workers, serial_blas
+from cfmatch.neighbors import Rules
+from cfmatch.results import Result
+from cfmatch.results.analysis import Analysis, learn
+from cfmatch.results.settings import Settings, resolve_geometry
+
+
+def match(
+    data: Any,
+    *,
+    treatment: Hashable,
+    outcome: Hashable,
+    covariates: Sequence[Hashable],
+    treated: Any = None,
+    categorical: Sequence[Hashable] = (),
+    id: Hashable | None = None,
+    missing: str = "error",
+    estimand: str = "ATT",
+    level: float = 0.95,
+    estimator: str | None = None,
+    geometry: str | Geometry = "auto",
+    k: int | str = "auto",
+    max_k: int = 30,
+    epsilon: float | None = None,
+    abstain: float | str | None = "auto",
+    sampling_weights: Hashable | None = None,
+    cluster: Hashable | None = None,
+    outcome_model: Any = None,
+    propensity_model: Any = None,
+    folds: int = 5,
+    repeats: int | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Result:
+    """Estimate a treatment's effect, and find each unit's stand-ins in the other arm.
+
+    Args:
+        data: A pandas, polars or Arrow table. It is never changed.
+        treatment: The column that holds the two arms.
+        outcome: A numeric or 0/1 column.
+        covariates: Columns measured before treatment.
+        treated: The treated arm's label, unless the treatment is 0/1 or boolean.
+        categorical: Numeric covariates that are categories.
+        id: A column of unique identifiers. Without it, ids are row positions.
+        missing: `"drop"` leaves out rows without a treatment or an outcome.
+        estimand: `"ATT"`, `"ATE"`, `"ATC"` or `"ATO"`.
+        level: The coverage of every interval.
+        estimator: `"aipw"`, `"corrected"` or `"matching"`. By default AIPW for a geometry
+            that learns from outcomes, and corrected matching for the others.
+        geometry: A name, or an object from `cfmatch.geometry`.
+        k: Neighbours per unit: a number, `"auto"`, or `"bound"` with `epsilon`.
+        max_k: The most that `"auto"` and `"bound"` take, ties aside.
+        epsilon: The largest error of the learned distance, if it is known.
+        abstain: `"auto"`, the largest tolerated `rmse`, or `None` to answer for every unit.
+        sampling_weights: A column of weights; only their ratios matter.
+        cluster: A column that groups dependent rows.
+        outcome_model: A scikit-learn estimator, cloned and fitted per arm.
+        propensity_model: An estimator, a column of known probabilities, or one probability.
+        folds: Folds of the cross-fit.
+        repeats: Cross-fits to average; by default more on small samples.
+        seed: Fixes the folds and the learners.
+        threads: The most threads to use. It never changes a number.
+        progress: Whether to show a progress bar; by default on long, interactive work.
+    """
+    if outcome is None:
+        raise InputError("outcome is None. Name the column that holds the outcome.")
+    chosen = resolve_geometry(geometry)
+    if k == "auto" and not chosen.uses_outcomes:
+        k = 1
+    settings = Settings(
+        estimand,
+        level,
+        ("aipw" if chosen.uses_outcomes else "corrected") if estimator is None else estimator,
+        chosen,
+        abstain,
+        Rules(k, max_k, epsilon, threads),
+        Learning(outcome_model, propensity_model, folds, repeats, seed, Workers(threads, progress)),
+    )
+    roles = Roles(
+        treatment,
+        outcome,
+        covariates,
+        treated,
+        categorical,
+        id,
+        missing,
+        sampling_weights,
+        cluster,
+        propensity_model if isinstance(propensity_model, str) else None,
+    )
+    with serial_blas():
+        cohort = Cohort.from_table(data, roles)
+        nuisances = learn(cohort, settings)
+        analysis = Analysis(cohort, settings, nuisances, chosen.embed(cohort, nuisances))
+        return Result(analysis, effect(analysis.headline, cohort.cluster))

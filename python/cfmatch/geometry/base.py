@@ -1,0 +1,30 @@
+"""What every geometry is: a way to turn rows into points."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from cfmatch._types import Floats
+from cfmatch.cohort import Cohort
+from cfmatch.learn import Nuisances, Predicted
+from cfmatch.neighbors import Points
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """A cohort's points, the way to place new rows among them, and what was learned."""
+
+    points: Points
+    place: Callable[[Predicted], Floats] | None
+    learned: Mapping[str, float] = field(default_factory=dict)
+
+
+class Geometry(ABC):
+    """A notion of closeness. Subclasses are frozen dataclasses whose fields are settings."""
+
+    name: ClassVar[str]
+    uses_outcomes: ClassVar[bool] = True
+
+    @abstractmethod
+    def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding: ...

@@ -1,0 +1,1 @@
+"""Scores, their variance, and how far to trust each unit's answer."""

@@ -1,0 +1,99 @@
+"""Every estimator as one score: a model's mean over the target, plus weighted residuals."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cfmatch._types import Floats
+from cfmatch.cohort import Cohort
+from cfmatch.diagnostics.overlap import target_weights
+from cfmatch.learn import Nuisances, in_arm
+from cfmatch.learn.linear import leave_one_out, with_constant
+from cfmatch.neighbors import Neighborhoods
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The target's mean outcome in each arm, and each unit's part in the error of those means."""
+
+    means: Floats
+    influence: Floats  # units x arms
+    weights: Floats  # what the estimator gives each unit's outcome
+    extra_variance: float = 0.0  # of the difference, beyond the squared influences
+
+
+def weighted_residuals(cohort: Cohort, mu: Floats, target: Floats, weights: Floats) -> Scores:
+    """Average `mu` over `target`, and add each arm's residuals under `weights`."""
+    total = target.sum()
+    weights = weights * (total / np.bincount(cohort.arm, weights))[cohort.arm.astype(int)]
+    residuals = weights * (cohort.y - in_arm(mu, cohort.arm))
+    corrections = np.column_stack([~cohort.arm, cohort.arm]) * residuals[:, None]
+    means = (target @ mu + corrections.sum(axis=0)) / total
+    return Scores(means, (target[:, None] * (mu - means) + corrections) / total, weights)
+
+
+def unadjusted(cohort: Cohort) -> Scores:
+    weights = cohort.weights
+    means = np.bincount(cohort.arm, weights * cohort.y) / np.bincount(cohort.arm, weights)
+    return weighted_residuals(cohort, np.tile(means, (len(weights), 1)), weights, weights)
+
+
+def inverse_weights(cohort: Cohort, propensity: Floats, estimand: str) -> Floats:
+    own = np.where(cohort.arm, propensity, 1 - propensity)
+    odds = (1 - own) / own
+    by_estimand = {
+        "ATT": np.where(cohort.arm, 1.0, odds),
+        "ATC": np.where(cohort.arm, odds, 1.0),
+        "ATE": 1 + odds,
+        "ATO": 1 - own,
+    }
+    return cohort.weights * by_estimand[estimand]
+
+
+def aipw(cohort: Cohort, nuisances: Nuisances, estimand: str) -> Scores:
+    """Eq. 18, with the calibrated propensity and weights normalised within each arm."""
+    propensity = nuisances.calibrated
+    target = target_weights(cohort, propensity, estimand)
+    if estimand == "ATO" and nuisances.assignment is not None:
+        # The efficient score for a population that is itself estimated; its mean is e(1 − e).
+        target = cohort.weights * (cohort.arm - propensity) ** 2
+    weights = inverse_weights(cohort, propensity, estimand)
+    return weighted_residuals(cohort, nuisances.own.mu, target, weights)
+
+
+def corrected(cohort: Cohort, found: Neighborhoods, target: Floats, mu: Floats) -> Scores:
+    """Matching, less the difference that `mu` predicts between each unit and its donors."""
+    return weighted_residuals(cohort, mu, target, target + found.use(target))
+
+
+def regression_on_donors(cohort: Cohort, weights: Floats) -> Floats:
+    """Each arm's linear fit to the units that matching uses, at every unit."""
+    used = [(cohort.arm == arm) & (weights > 0) for arm in (0, 1)]
+    lines = [leave_one_out(cohort.x[at], cohort.y[at], weights[at])[0] for at in used]
+    return with_constant(cohort.x) @ np.column_stack(lines)
+
+
+def abadie_imbens(
+    cohort: Cohort,
+    found: Neighborhoods,
+    twins: Neighborhoods,
+    target: Floats,
+    mu: Floats,
+    correct: bool,
+) -> Scores:
+    """Matching with the Abadie-Imbens variance; `twins` holds each donor's nearest in its arm."""
+    scores = corrected(cohort, found, target, mu)
+    y = cohort.y - in_arm(mu, cohort.arm) if correct else cohort.y
+    sign = np.where(cohort.arm, 1.0, -1.0)
+    effects = np.nan_to_num(sign * (y - found.mean(y))) + correct * (mu[:, 1] - mu[:, 0])
+    if not correct:
+        means = np.bincount(cohort.arm, scores.weights * y) / target.sum()
+        scores = replace(scores, means=means)
+    noise = (y - twins.mean(y)) ** 2 / (1 + twins.variance_of_mean(np.ones(len(y))))
+    use = found.use(target)
+    reuse = use**2 + 2 * target * use - found.use(target, power=2)
+    spread = target * (effects - np.diff(scores.means))
+    variance = (spread @ spread + reuse @ np.nan_to_num(noise)) / target.sum() ** 2
+    # The influences then supply only what this formula lacks: covariance within clusters.
+    own = np.sum(np.diff(scores.influence) ** 2)
+    return replace(scores, extra_variance=float(variance - own))

@@ -1,0 +1,22 @@
+"""Cross-fitting and the default learners."""
+
+from cfmatch.learn.nuisances import (
+    Learning,
+    Nuisances,
+    Predicted,
+    fit_nuisances,
+    fit_small_sample,
+    in_arm,
+)
+from cfmatch.learn.workers import Workers, serial_blas
+
+__all__ = [
+    "Learning",
+    "Nuisances",
+    "Predicted",
+    "Workers",
+    "fit_nuisances",
+    "fit_small_sample",
+    "in_arm",
+    "serial_blas",
+]

@@ -1,0 +1,85 @@
+"""A user's scikit-learn estimator as a learner."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cfmatch._types import Floats
+from cfmatch.errors import InputError
+from cfmatch.learn.crossfit import Learner, Training
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """One fitted estimator per output; a number stands for a target that never varied."""
+
+    models: tuple[Any, ...]
+
+    def predict(self, x: Floats) -> Floats:
+        values = np.column_stack([_predict(model, x) for model in self.models])
+        if not np.isfinite(values).all():
+            raise InputError(f"{self.models[0]!r} predicted a missing or infinite value.")
+        return values[..., None]
+
+
+def _predict(model: Any, x: Floats) -> Floats:
+    from sklearn.base import is_classifier
+
+    if isinstance(model, float):
+        return np.full(len(x), model)
+    values = model.predict_proba(x)[:, 1] if is_classifier(model) else model.predict(x)
+    return np.asarray(values, dtype=float).reshape(len(x))
+
+
+def _weight_argument(estimator: Any) -> str | None:
+    from sklearn.pipeline import Pipeline
+    from sklearn.utils.validation import has_fit_parameter
+
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        return (inner := _weight_argument(last)) and f"{name}__{inner}"
+    return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
+
+
+def fit_clone(estimator: Any, data: Training) -> Any:
+    """Fit a copy, seeded wherever the user left the seed open."""
+    from sklearn.base import clone
+
+    if np.ptp(data.y) == 0:
+        return float(data.y[0])
+    model = clone(estimator)
+    seeds = {
+        name: data.seed
+        for name, value in model.get_params().items()
+        if name.endswith("random_state") and value is None
+    }
+    argument = _weight_argument(model) if np.ptp(data.weights) > 0 else None
+    weights = {argument: data.weights} if argument else {}
+    return model.set_params(**seeds).fit(data.x, data.y, **weights)
+
+
+def _fit_arms(estimator: Any, data: Training) -> Fitted:
+    return Fitted(tuple(fit_clone(estimator, data.take(data.arm == arm)) for arm in (0, 1)))
+
+
+def _fit_once(estimator: Any, data: Training) -> Fitted:
+    return Fitted((fit_clone(estimator, data),))
+
+
+def as_learner(estimator: Any, argument: str, *, per_arm: bool, binary: bool) -> Learner:
+    """Check `estimator`, given as `argument`, and fit it once or once per arm."""
+    from sklearn.base import is_classifier
+
+    if isinstance(estimator, type) or not all(
+        hasattr(estimator, method) for method in ("fit", "get_params")
+    ):
+        raise InputError(
+            f"{argument} must be a scikit-learn estimator such as Ridge(), not {estimator!r}."
+        )
+    if is_classifier(estimator) and not binary:
+        raise InputError(f"{argument} is a classifier, but its target is not 0/1. Use a regressor.")
+    if is_classifier(estimator) and not hasattr(estimator, "predict_proba"):
+        raise InputError(f"{argument} gives no probabilities. Use one that has predict_proba.")
+    return Learner(partial(_fit_arms if per_arm else _fit_once, estimator))

@@ -1,0 +1,125 @@
+"""Linear and logistic regression whose penalties are chosen by the evidence."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cfmatch._types import Floats, Ints
+
+FREE = -1  # the block of columns that are not penalised
+_FREE_PENALTY = 1e-8
+
+
+def expit(logit: Floats) -> Floats:
+    return np.exp(-np.logaddexp(0.0, -logit))
+
+
+def logit(probability: Floats) -> Floats:
+    clipped = np.clip(probability, 1e-9, 1 - 1e-9)
+    return np.log(clipped) - np.log1p(-clipped)
+
+
+def with_constant(x: Floats) -> Floats:
+    return np.column_stack([np.ones(len(x)), x])
+
+
+@dataclass(frozen=True)
+class Linear:
+    """A column of coefficients per output, the constant first."""
+
+    coefficients: Floats
+    probability: bool = False
+
+    def predict(self, x: Floats) -> Floats:
+        score = self.coefficients[0] + x @ self.coefficients[1:]
+        return (expit(score) if self.probability else score)[..., None]
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """Coefficients, their covariance in units of the noise, and the penalties behind them."""
+
+    coefficients: Floats
+    covariance: Floats
+    penalties: Floats
+    noise: float
+
+
+def shrink(
+    gram: Floats,
+    moment: Floats,
+    blocks: Ints,
+    *,
+    total: float | None = None,
+    rows: float = 0.0,
+    penalties: Floats | None = None,
+    steps: int = 12,
+) -> Posterior:
+    """Ridge with one penalty per block of columns, by MacKay's evidence updates.
+
+    `gram` is X'WX, `moment` X'Wy and `total` y'Wy; without `total` the noise variance is 1.
+    """
+    from scipy.linalg import inv
+
+    size = np.maximum(np.diag(gram), 1e-12)
+    free, block = blocks == FREE, np.maximum(blocks, 0)
+    if penalties is None:
+        penalties = np.where(free, _FREE_PENALTY, 0.05) * size
+    noise = 1.0
+    for step in range(steps + 1):
+        covariance = inv(gram + np.diag(penalties), assume_a="pos", check_finite=False)
+        coefficients = covariance @ moment
+        determined = 1 - penalties * np.diag(covariance)
+        if total is not None:
+            residual = total - coefficients @ (moment + penalties * coefficients)
+            noise = max(residual, 1e-10 * total, 1e-300) / max(rows - determined.sum(), 1.0)
+        if step < steps:
+            used = np.bincount(block, np.where(free, 0, determined))
+            length = np.bincount(block, np.where(free, 0, coefficients**2))
+            wanted = (noise * used / np.maximum(length, 1e-200))[block]
+            penalties = np.where(free, penalties, np.clip(wanted, 1e-8 * size, 1e4 * size))
+    return Posterior(coefficients, covariance, penalties, noise)
+
+
+def ridge(design: Floats, y: Floats, weights: Floats, blocks: Ints) -> Posterior:
+    weighted = design.T * weights
+    return shrink(weighted @ design, weighted @ y, blocks, total=weights @ y**2, rows=len(y))
+
+
+def logistic(design: Floats, y: Floats, weights: Floats, blocks: Ints, steps: int = 12) -> Floats:
+    """Coefficients of a logistic ridge, alternating Newton steps and evidence updates."""
+    score, penalties = np.zeros(len(y)), None
+    for _ in range(steps):
+        fitted = expit(score)
+        curvature = np.maximum(fitted * (1 - fitted), 1e-6)
+        weighted = design.T * (weights * curvature)
+        working = score + (y - fitted) / curvature
+        fit = shrink(weighted @ design, weighted @ working, blocks, penalties=penalties, steps=1)
+        # Under separation the evidence would drive the penalty to zero and the fit to infinity.
+        penalties = np.where(blocks == FREE, fit.penalties, np.maximum(fit.penalties, 0.05))
+        score, last = design @ fit.coefficients, score
+        if np.abs(score - last).max() < 1e-2:
+            break
+    return fit.coefficients
+
+
+def fit_logistic(x: Floats, arm: Floats, weights: Floats) -> Floats:
+    return logistic(with_constant(x), arm, weights, np.r_[FREE, np.zeros(x.shape[1], dtype=int)])
+
+
+def leave_one_out(x: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Least-squares coefficients, and each row's prediction from the other rows.
+
+    The penalty depends on the shape alone, so no outcome can reach its own prediction. It is
+    negligible until there are fewer than five rows to a column.
+    """
+    rows, columns = x.shape
+    design = with_constant(x)
+    penalty = 1e-9 * rows + max(0.0, 1 - rows / (5 * columns)) * columns
+    weighted = design.T * (weights / weights.mean())
+    solver = np.linalg.solve(
+        weighted @ design + np.diag(np.r_[0.0, np.full(columns, penalty)]), weighted
+    )
+    coefficients = solver @ y
+    leverage = np.minimum(np.einsum("ij,ji->i", design, solver), 1 - 1e-9)
+    return coefficients, y - (y - design @ coefficients) / (1 - leverage)

@@ -1,0 +1,142 @@
+"""The response surfaces and the propensity of a cohort."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from cfmatch._types import Bools, Floats, Ints
+from cfmatch.cohort import Cohort, deal_folds
+from cfmatch.errors import InputError
+from cfmatch.learn.crossfit import CrossFit, Learner, Training, cross_fit
+from cfmatch.learn.estimators import as_learner
+from cfmatch.learn.linear import Linear, fit_logistic, leave_one_out
+from cfmatch.learn.outcome import OUTCOME_LEARNER
+from cfmatch.learn.propensity import PROPENSITY_LEARNER, calibrate
+from cfmatch.learn.workers import Workers
+
+
+@dataclass(frozen=True)
+class Learning:
+    """What the user chose about fitting."""
+
+    outcome_model: Any = None
+    propensity_model: Any = None
+    folds: int = 5
+    repeats: int | None = None
+    seed: int = 0
+    workers: Workers = Workers()  # noqa: RUF009
+
+    @property
+    def smallest_arm(self) -> int:
+        return max(10, self.folds)
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """What the models say of some rows. `mu` and `spread` have a column per arm."""
+
+    x: Floats
+    mu: Floats
+    spread: Floats
+    propensity: Floats
+
+
+@dataclass(frozen=True)
+class Nuisances:
+    """Out-of-fold predictions for a cohort, and the models behind them."""
+
+    own: Predicted
+    calibrated: Floats
+    fitted: Floats  # the surface of each unit's own arm
+    residuals: Floats
+    noise: Floats  # the residual variance in each arm
+    surfaces: CrossFit
+    assignment: CrossFit | None  # None when the propensity is known
+    dealings: tuple[Ints, ...]
+    learning: Learning
+
+
+def in_arm(values: Floats, arm: Bools) -> Floats:
+    """From a column per arm, each row's value in `arm`."""
+    return np.where(arm, values[:, 1], values[:, 0])
+
+
+def _learners(cohort: Cohort, learning: Learning) -> tuple[Learner, Learner | None]:
+    outcome, propensity = learning.outcome_model, learning.propensity_model
+    surfaces = OUTCOME_LEARNER
+    if outcome is not None:
+        surfaces = as_learner(outcome, "outcome_model", per_arm=True, binary=cohort.binary)
+    if propensity is None:
+        return surfaces, PROPENSITY_LEARNER
+    if cohort.propensity is not None:
+        return surfaces, None
+    if isinstance(propensity, Real):
+        if not 0 < float(propensity) < 1:
+            raise InputError(f"A known propensity must lie between 0 and 1, not {propensity}.")
+        return surfaces, None
+    return surfaces, as_learner(propensity, "propensity_model", per_arm=False, binary=True)
+
+
+def _deal(cohort: Cohort, learning: Learning) -> tuple[Ints, ...]:
+    repeats = learning.repeats or int(np.clip(3000 // len(cohort.arm), 1, 3))
+    seeds = np.random.SeedSequence(learning.seed).generate_state(repeats)
+    return tuple(deal_folds(cohort, learning.folds, int(seed)) for seed in seeds)
+
+
+def _assemble(
+    cohort: Cohort,
+    surfaces: CrossFit,
+    assignment: CrossFit | None,
+    dealings: tuple[Ints, ...],
+    learning: Learning,
+) -> Nuisances:
+    arm, weights = cohort.arm, cohort.weights
+    if assignment is not None:
+        propensity = np.clip(assignment.out_of_fold.mean[:, 0], 0, 1)
+        calibrated = calibrate(propensity, arm, weights)
+    elif cohort.propensity is not None:
+        propensity = calibrated = cohort.propensity
+    else:
+        propensity = calibrated = np.full(len(arm), float(learning.propensity_model))
+    mu = surfaces.out_of_fold.mean
+    if cohort.binary:
+        mu = np.clip(mu, 0, 1)
+    fitted = in_arm(mu, arm)
+    residuals = cohort.y - fitted
+    noise = np.bincount(arm, weights * residuals**2) / np.bincount(arm, weights)
+    own = Predicted(cohort.x, mu, surfaces.out_of_fold.spread, propensity)
+    return Nuisances(
+        own, calibrated, fitted, residuals, noise, surfaces, assignment, dealings, learning
+    )
+
+
+def fit_nuisances(cohort: Cohort, learning: Learning) -> Nuisances:
+    x, arm, y, weights = cohort.x, cohort.arm, cohort.y, cohort.weights
+    outcome_learner, propensity_learner = _learners(cohort, learning)
+    dealings = _deal(cohort, learning)
+
+    def fit(learner: Learner, target: Floats, label: str) -> CrossFit:
+        data = Training(x, arm, target, weights, learning.seed)
+        return cross_fit(learner, data, dealings, learning.workers, label)
+
+    assignment = None
+    if propensity_learner is not None:
+        assignment = fit(propensity_learner, arm.astype(float), "Fitting the propensity")
+    surfaces = fit(outcome_learner, y, "Fitting the outcomes")
+    return _assemble(cohort, surfaces, assignment, dealings, learning)
+
+
+def fit_small_sample(cohort: Cohort, learning: Learning) -> Nuisances:
+    """Linear stand-ins, each row left out of its own fit, for arms too small to cross-fit."""
+    x, arm, y, weights = cohort.x, cohort.arm, cohort.y, cohort.weights
+    lines = [leave_one_out(x[arm == a], y[arm == a], weights[arm == a]) for a in (0, 1)]
+    surfaces = CrossFit.of(Linear(np.column_stack([line for line, _ in lines])), x)
+    for a, (_, predicted) in enumerate(lines):
+        surfaces.out_of_fold.mean[arm == a, a] = predicted
+    assignment = None
+    if _learners(cohort, learning)[1] is not None:
+        line = fit_logistic(x, arm.astype(float), weights)
+        assignment = CrossFit.of(Linear(line[:, None], probability=True), x)
+    return _assemble(cohort, surfaces, assignment, (), learning)

@@ -1,0 +1,58 @@
+"""Running fits side by side, with a progress bar."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from typing import Any, TypeVar
+
+Job = TypeVar("Job")
+Done = TypeVar("Done")
+
+QUIET_SECONDS = 2.0
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    import_module("scipy.linalg")  # it brings a BLAS of its own, which must be found too
+    return ThreadpoolController()
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread, so that no sum depends on the number of cores."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Threads go to whole fits, never inside one, so their number changes no result."""
+
+    threads: int | None = None
+    progress: bool | None = None
+
+    def map(self, work: Callable[[Job], Done], jobs: Sequence[Job], label: str) -> list[Done]:
+        from tqdm import tqdm
+
+        interactive = hasattr(sys, "ps1") or "ipykernel" in sys.modules or sys.stderr.isatty()
+        shown = interactive if self.progress is None else self.progress
+        pool = ThreadPoolExecutor(self.threads or os.cpu_count())
+        try:
+            done = tqdm(
+                pool.map(work, jobs),
+                desc=label,
+                total=len(jobs),
+                leave=False,
+                disable=not shown,
+                delay=0 if self.progress else QUIET_SECONDS,
+            )
+            return list(done)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for a fit

@@ -1,0 +1,59 @@
+"""Finding neighbours, and choosing how many each unit keeps."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cfmatch._types import Bools, Floats
+from cfmatch.cohort import Cohort
+from cfmatch.learn import Nuisances
+from cfmatch.neighbors.neighborhoods import Neighborhoods, Points
+
+
+@dataclass(frozen=True)
+class Rules:
+    k: int | str = "auto"
+    max_k: int = 30
+    epsilon: float | None = None
+    threads: int | None = None
+
+
+@dataclass(frozen=True)
+class Queries:
+    """Points that ask for donors of one arm each, with their predicted outcome in that arm."""
+
+    z: Floats
+    asking: Bools
+    arm: Bools
+    target: Floats
+    leave_out: bool = False
+
+
+def find_neighbors(
+    points: Points, cohort: Cohort, nuisances: Nuisances, queries: Queries, rules: Rules
+) -> Neighborhoods:
+    found = Neighborhoods.search(
+        points,
+        cohort.weights,
+        queries.z,
+        [(queries.asking & (queries.arm == arm), cohort.arm == arm) for arm in (0, 1)],
+        rules.max_k if isinstance(rules.k, str) else rules.k,
+        leave_out=queries.leave_out,
+        threads=rules.threads,
+    )
+    if not isinstance(rules.k, str):
+        return found
+    # The bound looks at distances alone; "auto" looks at how far the predictions are apart.
+    by_gap = rules.k == "auto"
+    mass = found.by_group(cohort.weights)
+    predicted = found.by_group(cohort.weights * nuisances.fitted) / np.where(mass > 0, mass, 1)
+    own_weight = cohort.weights if queries.leave_out else np.zeros(len(queries.z))
+    noise = nuisances.noise[queries.arm.astype(int)]
+    lists, _ = found.lists.shorten(
+        np.column_stack([mass, found.by_group(cohort.weights**2), by_gap * predicted]),
+        np.column_stack([by_gap * queries.target, noise, own_weight]),
+        slope=0.0 if by_gap else 1.0,
+        offset=0.0 if by_gap else 2 * (rules.epsilon or 0.0),
+        tolerance=points.tolerance,
+    )
+    return replace(found, lists=lists)

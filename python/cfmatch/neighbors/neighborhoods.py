@@ -1,0 +1,135 @@
+"""Each query's donors, held as groups of tied units, and averages over them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cfmatch._types import Bools, Floats, Ints
+from cfmatch.errors import InputError
+from cfmatch.kernels import Stretches, search
+
+MAX_PAIRS = 100_000_000
+_TIE = 1e-10
+
+
+@dataclass(frozen=True)
+class Points:
+    """Coordinates, and the norm that measures distance between them."""
+
+    z: Floats
+    metric: str = "l1"
+
+    @cached_property
+    def tolerance(self) -> float:
+        """Distances this close are tied, so that rounding cannot choose between donors."""
+        sample = self.z[:: len(self.z) // 1000 + 1]
+        low, high = np.quantile(sample, [0.05, 0.95], axis=0)
+        return _TIE * float((high - low).sum() or np.ptp(sample, axis=0).sum())
+
+
+@dataclass(frozen=True)
+class Neighborhoods:
+    """Donors share a query's weight in proportion to their sampling weights."""
+
+    lists: Stretches
+    group: Ints  # per unit of the cohort; group 0 holds those that cannot be donors
+    weights: Floats  # per unit of the cohort
+    leave_out: bool = False  # query i is unit i, found among its own donors but never counted
+
+    @classmethod
+    def search(
+        cls,
+        points: Points,
+        weights: Floats,
+        queries: Floats,
+        blocks: list[tuple[Bools, Bools]],
+        k: int,
+        *,
+        leave_out: bool = False,
+        threads: int | None = None,
+    ) -> "Neighborhoods":
+        """For each block, a mask of queries and one of donors, find the k nearest and all ties."""
+        start, stop = np.zeros((2, len(queries)), dtype=np.int64)
+        group = np.zeros(len(weights), dtype=np.intp)
+        groups, distances = [np.empty(0, np.uint32)], [np.empty(0)]
+        for asking, donors in blocks:
+            if not asking.any():
+                continue
+            found = search(
+                queries[asking],
+                points.z[donors],
+                k + leave_out,
+                metric=points.metric,
+                tolerance=points.tolerance,
+                threads=threads,
+            )
+            first_group, first_entry = int(group.max()) + 1, sum(map(len, groups))
+            start[asking], stop[asking] = found.start + first_entry, found.stop + first_entry
+            group[donors] = found.donor_group + first_group
+            groups.append(found.groups + np.uint32(first_group))
+            distances.append(found.distances)
+        lists = Stretches(start, stop, np.concatenate(groups), np.concatenate(distances), threads)
+        return cls(lists, group, weights, leave_out)
+
+    @property
+    def matched(self) -> Bools:
+        return self.lists.stop > self.lists.start
+
+    def by_group(self, values: Floats) -> Floats:
+        return np.bincount(self.group, values)
+
+    def _total(self, values: Floats) -> Floats:
+        total = self.lists.gather(self.by_group(values))
+        if self.leave_out:
+            total -= values
+        return np.where(self.matched, total, np.nan)
+
+    @cached_property
+    def mass(self) -> Floats:
+        return self._total(self.weights)
+
+    @cached_property
+    def count(self) -> Ints:
+        return np.nan_to_num(self._total(np.ones(len(self.group)))).astype(np.int64)
+
+    @cached_property
+    def distance(self) -> Floats:
+        return self.lists.gather(self.by_group(self.weights), times_distance=True) / self.mass
+
+    def mean(self, values: Floats) -> Floats:
+        """Each query's weighted mean of its donors' values; NaN without donors."""
+        return self._total(self.weights * values) / self.mass
+
+    def variance_of_mean(self, variances: Floats) -> Floats:
+        return self._total(self.weights**2 * variances) / self.mass**2
+
+    def use(self, target: Floats, power: int = 1) -> Floats:
+        """Each donor's sum, over queries, of (target weight × its share) to `power`."""
+        share = np.where(self.matched, target / self.mass, 0.0) ** power
+        by_group = self.lists.scatter(share, int(self.group.max()) + 1)
+        return by_group[self.group] * self.weights**power
+
+    def pairs(self, queries: Ints) -> tuple[Ints, Ints, Floats, Floats]:
+        """Query, donor, share and distance of every pair of `queries`, nearest first."""
+        if (total := int(self.count[queries].sum())) > MAX_PAIRS:
+            raise InputError(
+                f"With ties written out there are {total:,} pairs, about {total * 32e-9:,.0f} GB; "
+                f"the limit is {MAX_PAIRS:,}. Use explain(id) for one unit, or units['weight']."
+            )
+        lists = self.lists
+        owner, entry = _ranges(lists.start[queries], lists.stop[queries] - lists.start[queries])
+        sizes, groups = np.bincount(self.group), lists.groups[entry]
+        source, member = _ranges((np.cumsum(sizes) - sizes)[groups], sizes[groups])
+        query, donor = queries[owner[source]], self._members[member]
+        return query, donor, self.weights[donor] / self.mass[query], lists.distances[entry[source]]
+
+    @cached_property
+    def _members(self) -> Ints:
+        return np.argsort(self.group, kind="stable")
+
+
+def _ranges(starts: Ints, lengths: Ints) -> tuple[Ints, Ints]:
+    """The ranges laid end to end, with the position of the range that each value came from."""
+    owner = np.repeat(np.arange(len(starts)), lengths)
+    return owner, np.arange(len(owner)) + (starts - np.cumsum(lengths) + lengths)[owner]

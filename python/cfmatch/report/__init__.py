@@ -1,0 +1,1 @@
+"""Text for people, from plain tables."""

@@ -1,0 +1,123 @@
+"""The printed summary."""
+
+import math
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cfmatch._types import Ints
+
+POPULATIONS = {
+    "ATT": "the treated",
+    "ATC": "the controls",
+    "ATE": "everyone",
+    "ATO": "those who could have had either arm",
+}
+ESTIMATORS = {
+    "unadjusted": "unadjusted",
+    "matching": "plain matching",
+    "corrected": "corrected matching",
+    "aipw": "AIPW",
+}
+_WIDTH = 88
+
+
+def number(value: float, precision: float) -> str:
+    """`value`, to the digits that show `precision` with three figures."""
+    if not (precision > 0 and math.isfinite(precision)):
+        return f"{value:.4g}"
+    places = 2 - math.floor(math.log10(precision))
+    return f"{value:,.{max(places, 0)}f}" if -10 < places < 8 else f"{value:.3e}"
+
+
+def _sentence(text: str) -> str:
+    return fill(text, _WIDTH, initial_indent="  ", subsequent_indent="    ")
+
+
+@dataclass(frozen=True)
+class Summary:
+    treatment: Hashable
+    outcome: Hashable
+    labels: tuple[Any, Any]
+    binary: bool
+    estimand: str
+    estimator: str
+    geometry: str
+    uses_outcomes: bool
+    level: float
+    estimates: pd.DataFrame
+    balance: pd.DataFrame
+    arm_sizes: Ints
+    neighbor_counts: Ints
+    unsupported: int
+    abstained: int
+    notes: tuple[str, ...]
+
+    def __str__(self) -> str:
+        sections = {
+            "Estimators": self._estimators(),
+            "Matches": map(_sentence, self._matches()),
+            "Balance": map(_sentence, self._balance()),
+            "Notes": map(_sentence, [*self.notes, "The effect assumes no unmeasured confounding."]),
+        }
+        blocks = ["\n".join([title, *lines]) for title, lines in sections.items()]
+        return "\n\n".join(["\n".join(self._headline()), *blocks])
+
+    def _show(self, value: float) -> str:
+        return number(value, self.estimates.loc[self.estimator, "std_error"])
+
+    def _interval(self, row: pd.Series) -> str:
+        return f"{self._show(row.conf_low)} to {self._show(row.conf_high)}"
+
+    def _headline(self) -> Iterator[str]:
+        row = self.estimates.loc[self.estimator]
+        control, treated = self.labels
+        yield (
+            f"Effect of {self.treatment} ({treated} against {control}) on {self.outcome}, "
+            f"among {POPULATIONS[self.estimand]} ({self.estimand})"
+        )
+        kind = "risk difference " if self.binary else ""
+        p_value = "< 0.001" if row.p_value < 0.001 else f"= {row.p_value:.3f}"
+        yield (
+            f"  {kind}{self._show(row.estimate)}   {100 * self.level:g}% interval "
+            f"{self._interval(row)}   standard error {self._show(row.std_error)}   p {p_value}"
+        )
+
+    def _estimators(self) -> Iterator[str]:
+        cells = [("", "estimate", "error", "interval", "")] + [
+            (
+                ESTIMATORS[str(name)],
+                self._show(row.estimate),
+                self._show(row.std_error),
+                self._interval(row),
+                "<- reported" if name == self.estimator else "",
+            )
+            for name, row in self.estimates.iterrows()
+        ]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        for name, *rest in cells:
+            aligned = [cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True)]
+            yield "  " + "   ".join([name.ljust(widths[0]), *aligned]).rstrip()
+
+    def _matches(self) -> Iterator[str]:
+        controls, treated = self.arm_sizes
+        counts = self.neighbor_counts
+        source = f"learned from {self.outcome} out of fold" if self.uses_outcomes else "no outcome"
+        yield f"{treated:,} treated and {controls:,} control units."
+        yield f"Geometry: {self.geometry} ({source}{'' if self.uses_outcomes else ' shaped it'})."
+        yield (
+            f"Neighbours per unit: {np.median(counts):,.0f} at the median, "
+            f"from {counts.min():,} to {counts.max():,}."
+        )
+        yield f"Answered for {len(counts) - self.abstained:,} of {len(counts):,} units."
+        if self.unsupported:
+            yield f"{self.unsupported:,} have no support: the other arm holds nobody like them."
+
+    def _balance(self) -> Iterator[str]:
+        for stage in ("before", "matched", "weighted"):
+            sizes = self.balance[f"smd_{stage}"].abs()
+            yield f"Largest standardised difference, {stage}: {sizes.max():.2f} ({sizes.idxmax()})."

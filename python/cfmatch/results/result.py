@@ -1,0 +1,113 @@
+"""What `match` returns."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from cfmatch.diagnostics.balance import balance_table
+from cfmatch.inference.variance import Estimate
+from cfmatch.learn import serial_blas
+from cfmatch.report.text import Summary
+from cfmatch.results import tables
+from cfmatch.results.analysis import Analysis
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result:
+    """A population effect, and each unit's stand-ins. Tables are built on first use."""
+
+    _analysis: Analysis
+    _effect: Estimate
+
+    @property
+    def estimate(self) -> float:
+        """The mean effect in the population that `estimand` names."""
+        return self._effect.value
+
+    @property
+    def std_error(self) -> float:
+        return self._effect.std_error
+
+    @property
+    def conf_int(self) -> tuple[float, float]:
+        return self._effect.interval(self._analysis.settings.level)
+
+    @property
+    def p_value(self) -> float:
+        """Two-sided, against no mean effect."""
+        return self._effect.p_value
+
+    @property
+    def estimand(self) -> str:
+        return self._analysis.settings.estimand
+
+    @property
+    def estimates(self) -> pd.DataFrame:
+        """The unadjusted, matching, corrected and AIPW estimates, side by side."""
+        return self._estimates.copy()
+
+    @property
+    def units(self) -> pd.DataFrame:
+        """One row per input row, in input order."""
+        return self._units.copy(deep=False)
+
+    @property
+    def pairs(self) -> pd.DataFrame:
+        """One row per unit and neighbour, nearest first. Weights sum to 1 per `id`."""
+        return self._pairs.copy(deep=False)
+
+    def balance(self) -> pd.DataFrame:
+        """Each covariate's difference between the arms: before, matched and AIPW-weighted."""
+        return self._balance.copy()
+
+    def explain(self, id: Hashable) -> pd.DataFrame:
+        """One unit, in the first row, beside its neighbours."""
+        return tables.explanation(self._analysis, self._units, id)
+
+    @cached_property
+    @serial_blas()
+    def _estimates(self) -> pd.DataFrame:
+        return tables.estimates_table(self._analysis)
+
+    @cached_property
+    @serial_blas()
+    def _units(self) -> pd.DataFrame:
+        return tables.units_table(self._analysis)
+
+    @cached_property
+    def _pairs(self) -> pd.DataFrame:
+        return tables.pairs_table(self._analysis)
+
+    @cached_property
+    @serial_blas()
+    def _balance(self) -> pd.DataFrame:
+        analysis = self._analysis
+        after = {"matched": analysis.matching_weights, "weighted": analysis.scores("aipw").weights}
+        return balance_table(analysis.cohort, analysis.settings.estimand, after)
+
+    def __repr__(self) -> str:
+        analysis = self._analysis
+        cohort, settings, found = analysis.cohort, analysis.settings, analysis.found
+        return str(
+            Summary(
+                treatment=cohort.roles.treatment,
+                outcome=cohort.roles.outcome,
+                labels=cohort.labels,
+                binary=cohort.binary,
+                estimand=self.estimand,
+                estimator=settings.estimator,
+                geometry=settings.geometry.name,
+                uses_outcomes=settings.geometry.uses_outcomes,
+                level=settings.level,
+                estimates=self._estimates,
+                balance=self._balance,
+                arm_sizes=np.bincount(cohort.arm),
+                neighbor_counts=found.count[found.matched],
+                unsupported=int(analysis.trust.unsupported.sum()),
+                abstained=int(analysis.trust.abstains.sum()),
+                notes=cohort.notes,
+            )
+        )

@@ -1,0 +1,110 @@
+"""The tables of a result, in the user's row order and under the user's ids."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cfmatch._types import Floats, Ints
+from cfmatch.cohort import Cohort
+from cfmatch.errors import InputError
+from cfmatch.inference.variance import effect
+from cfmatch.results.analysis import Analysis
+from cfmatch.results.settings import ESTIMATORS
+
+STATUSES = ("matched", "abstained", "unmatched", "donor", "dropped")
+
+
+def in_input_order(cohort: Cohort, values: Any, fill: float = np.nan) -> Any:
+    spread = np.full(cohort.n_input, fill, dtype=values.dtype)
+    spread[cohort.rows] = values
+    return spread
+
+
+def status_codes(analysis: Analysis) -> Ints:
+    cases = [analysis.target == 0, ~analysis.found.matched, analysis.trust.abstains]
+    return np.select(cases, [STATUSES.index(name) for name in ("donor", "unmatched", "abstained")])
+
+
+def units_table(analysis: Analysis) -> pd.DataFrame:
+    cohort, found, trust = analysis.cohort, analysis.found, analysis.trust
+    own = analysis.nuisances.own
+    counterfactual = np.where(trust.abstains, np.nan, found.mean(cohort.y))
+    effects = np.where(cohort.arm, 1, -1) * (cohort.y - counterfactual)
+    margin = analysis.conformal_margin()
+
+    def column(values: Floats) -> Floats:
+        return in_input_order(cohort, values)
+
+    left_out = in_input_order(cohort, np.zeros(len(effects), dtype=bool), True)
+    treated = in_input_order(cohort, cohort.arm, False)
+    status = in_input_order(cohort, status_codes(analysis), STATUSES.index("dropped"))
+    columns = {
+        "id": pd.Index(cohort.ids).array,
+        "treated": pd.arrays.BooleanArray(treated, left_out) if left_out.any() else treated,
+        "outcome": column(cohort.y),
+        "mu0": column(own.mu[:, 0]),
+        "mu1": column(own.mu[:, 1]),
+        "propensity": column(own.propensity),
+        "cate": column(own.mu[:, 1] - own.mu[:, 0]),
+        "k": in_input_order(cohort, found.count, 0),
+        "distance": column(found.distance),
+        "counterfactual": column(counterfactual),
+        "effect": column(effects),
+        "effect_low": column(effects - margin),
+        "effect_high": column(effects + margin),
+        "bias_bound": column(trust.bias_bound),
+        "rmse": column(trust.rmse),
+        "weight": in_input_order(cohort, analysis.headline.weights, 0.0),
+        "status": pd.Index(STATUSES).take(status).array,
+    }
+    return pd.DataFrame(columns, index=cohort.index, copy=False)
+
+
+def pairs_table(analysis: Analysis) -> pd.DataFrame:
+    cohort, ids = analysis.cohort, pd.Index(analysis.cohort.ids).array
+    query, donor, weight, distance = analysis.found.pairs(np.argsort(cohort.rows))
+    columns = {"id": ids.take(cohort.rows[query]), "match_id": ids.take(cohort.rows[donor])}
+    return pd.DataFrame(columns | {"weight": weight, "distance": distance}, copy=False)
+
+
+def estimates_table(analysis: Analysis) -> pd.DataFrame:
+    rows = {}
+    for name in ("unadjusted", *ESTIMATORS):
+        scores = analysis.scores(name)
+        estimate = effect(scores, analysis.cohort.cluster)
+        low, high = estimate.interval(analysis.settings.level)
+        rows[name] = {
+            "estimate": estimate.value,
+            "std_error": estimate.std_error,
+            "conf_low": low,
+            "conf_high": high,
+            "p_value": estimate.p_value,
+            "mean_treated": scores.means[1],
+            "mean_control": scores.means[0],
+        }
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("estimator")
+
+
+def explanation(analysis: Analysis, units: pd.DataFrame, unit: Hashable) -> pd.DataFrame:
+    cohort = analysis.cohort
+    (row,) = pd.Index(cohort.ids).get_indexer([unit])
+    if row < 0:
+        raise InputError(f"No unit has the id {unit!r}. The ids are in units['id'].")
+    status = units["status"].iloc[row]
+    if units["k"].iloc[row] == 0:
+        hint = " Use estimand='ATE' to match both arms." if status == "donor" else ""
+        raise InputError(f"Unit {unit!r} has no neighbours: its status is {status!r}.{hint}")
+    _, donors, weight, distance = analysis.found.pairs(np.flatnonzero(cohort.rows == row))
+    rows = np.r_[row, cohort.rows[donors]]
+    table = units.iloc[rows][["outcome", "mu0", "mu1", "propensity"]].reset_index(drop=True)
+    table.insert(
+        0, "role", ["unit" if status == "matched" else status] + ["neighbor"] * len(donors)
+    )
+    table.insert(1, "weight", np.r_[np.nan, weight])
+    table.insert(2, "distance", np.r_[np.nan, distance])
+    covariates = cohort.covariates.iloc[rows].reset_index(drop=True)
+    covariates.columns = [f"{c} (covariate)" if c in table else c for c in covariates.columns]
+    ids = pd.Index(cohort.ids).take(rows).rename("id")
+    return pd.concat([table, covariates], axis=1).set_axis(ids)
