@@ -46,8 +46,8 @@ def numbers_if_any(column: pd.Series) -> Numbers | None:
     numbers = _convert(column)
     if numbers is not None and (infinite := np.abs(numbers.values) > _AS_GOOD_AS_INFINITE).any():
         raise InputError(
-            f"Column {column.name!r} is infinite or too large to use ({listed(column[infinite][:1])}) "
-            f"in {located(column, infinite)}. Correct those values, or make them missing."
+            f"Column {column.name!r} holds {listed(column[infinite].unique())}, infinite or too "
+            f"large to use, in {located(column, infinite)}. Correct them, or make them missing."
         )
     return numbers
 

@@ -18,8 +18,10 @@ def dense_ranks(values: np.ndarray) -> NDArray[np.uint32]:
         values = np.where(missing, np.inf, values)
     order = np.argsort(values)
     ascending = values[order]
-    ranks = np.zeros(len(values), dtype=np.uint32)
-    ranks[order[1:]] = np.cumsum(ascending[1:] != ascending[:-1], dtype=np.uint32)
+    steps = np.zeros(len(values), dtype=np.uint32)
+    steps[1:] = ascending[1:] != ascending[:-1]
+    ranks = np.empty_like(steps)
+    ranks[order] = np.cumsum(steps, out=steps)
     return ranks
 
 
@@ -77,4 +79,5 @@ def _mix(values: Hashes) -> Hashes:
     z = values + np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> 27)) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> 31)
+    z ^= z >> 31
+    return z

@@ -16,7 +16,7 @@ _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _CLOCK = r"\d{1,2}:\d\d.*"
 _CLEAN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.I)
 _NUMBER = re.compile(rf"[-+−(<>≤≥=~\s]*{_MONEY}?[-−\s]*{_DIGITS}\s*({_MONEY}|%)?[-)]?", re.I)
-_QUANTITY = re.compile(rf"[-+−]?{_DIGITS}\s*[^\d\s][^\d]{{0,11}}\d?", re.I)
+_QUANTITY = re.compile(rf"[-+−]?{_DIGITS}\s*[^\d\s][^\d]{{0,11}}\d?|\d+/\d+", re.I)
 _DATE = re.compile(
     rf"([a-z]{{3,9}},?\s)?(\d{{1,4}}([-/.])\d{{1,2}}\3\d{{1,4}}"
     rf"|(19|20)\d\d[-/](0[1-9]|1[0-2])|\d\d?/(19|20)\d\d"

@@ -36,6 +36,8 @@ def select_units(columns: Columns, roles: Roles) -> tuple[Columns, list[str]]:
             if roles.missing == "error":
                 _refuse_blanks(columns[name], "Pass missing='drop' to leave those rows out.")
             columns = leave_out(is_blank(columns[name]), f"where {name!r} is missing")
+    if roles.outcome is not None and columns[roles.outcome].dtype.kind in "Mm":
+        notes.append(f"The outcome {roles.outcome!r} is counted in days.")
     if columns[roles.treatment].empty:
         raise InputError(" ".join(["The table has no rows to use.", *notes]))
     return columns, notes
@@ -109,6 +111,8 @@ def read_propensity(column: pd.Series) -> Floats:
 
 def read_clusters(column: pd.Series) -> Ints:
     _refuse_blanks(column, "Give every row a cluster; a row may be a cluster of its own.")
+    if column.dtype.kind in "iuf":
+        return pd.factorize(column, sort=True)[0]
     return read_levels(column).codes
 
 
