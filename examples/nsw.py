@@ -3,9 +3,10 @@
 The data are LaLonde's (1986), in Dehejia and Wahba's (1999) sample, from `causaldata`.
 """
 
-import cfmatch
 import pandas as pd
 from causaldata import cps_mixtape, nsw_mixtape
+
+import cfmatch
 
 experiment = nsw_mixtape.load_pandas().data
 survey = cps_mixtape.load_pandas().data

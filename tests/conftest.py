@@ -1,7 +1,8 @@
-import cfmatch
 import numpy as np
 import pandas as pd
 import pytest
+
+import cfmatch
 
 COVARIATES = ["a", "b", "c", "d"]
 

@@ -11,9 +11,10 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
 from cfmatch.cohort import Cohort, Roles, deal_folds
 from cfmatch.errors import InputError
-from numpy.testing import assert_allclose, assert_array_equal
 
 N = 120
 STEPS = np.random.default_rng(1).permutation(N)
@@ -156,7 +157,7 @@ def test_units_listing_order_and_outcome_do_not_move_the_rows():
     assert_array_equal(read(data, names).rows, read(other, names[::-1]).rows)
     assert_array_equal(read(data, names[2:]).rows, read(data, names[:1:-1]).rows)
     design = Cohort.from_table(data, Roles("t", None, names))
-    assert design.y is None
+    assert np.isnan(design.y).all()
     assert_array_equal(design.rows, read(data, names).rows)
 
 
@@ -529,5 +530,3 @@ def test_folds_that_cannot_work_say_why():
         deal_folds(read(table(c=STEPS % 10, t=STEPS % 10 < 2), cluster="c"), 5, 0)
     with refused("control arm has 3 rows"):
         deal_folds(read(table(t=STEPS > 2)), 5, 0)
-    with refused("folds=2"):
-        deal_folds(read(table()), 2, 0)

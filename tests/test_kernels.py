@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from cfmatch import InputError, kernels
 
 

@@ -4,7 +4,6 @@ import dataclasses
 import subprocess
 import sys
 
-import cfmatch
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,6 +16,8 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import SplineTransformer
 from sklearn.svm import LinearSVC
+
+import cfmatch
 
 
 @pytest.mark.parametrize("estimand", ["ATT", "ATE", "ATC", "ATO"])

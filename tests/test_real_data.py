@@ -1,9 +1,10 @@
 """Public cohorts whose answers are known from an experiment or a textbook."""
 
-import cfmatch
 import pandas as pd
 import pytest
 from causaldata import cps_mixtape, nhefs_complete, nsw_mixtape
+
+import cfmatch
 
 NSW = ["age", "educ", "black", "hisp", "marr", "nodegree", "re74", "re75"]
 

@@ -8,3 +8,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
+
+
+def totals(group: Ints | Bools, values: Floats) -> Floats:
+    """`np.bincount` with weights, whose own annotation wrongly says integers."""
+    return np.asarray(np.bincount(group, values), dtype=np.float64)

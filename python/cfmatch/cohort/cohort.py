@@ -23,11 +23,11 @@ class Cohort:
 
     x: Floats  # encoded and standardised; see `encoder`
     arm: Bools
-    y: Floats | None
+    y: Floats  # NaN throughout when no outcome was named
     binary: bool  # y is 0 or 1
     weights: Floats  # mean 1
     cluster: Ints | None
-    propensity: Floats | None
+    propensity: Floats  # NaN throughout when no outcome was named
     coordinates: Floats
     one_arm_level: Bools  # holds a level that the opposite arm never has
     rows: Ints  # each unit's position in the input
@@ -98,7 +98,7 @@ def _read_units(table: Table, roles: Roles) -> dict[str, Any]:
     return {
         "x": matrix.x,
         "arm": arm[order],
-        "y": None if y is None else y[order],
+        "y": np.full(len(arm), np.nan) if y is None else y[order],
         "binary": y is not None and bool(((y == 0) | (y == 1)).all()),
         "weights": weights / weights.mean(),
         "cluster": None

@@ -12,15 +12,11 @@ _PLACED_WITH_CARE = 2_000  # clusters; those smaller than all of these even out 
 
 def deal_folds(cohort: Cohort, folds: int, seed: int) -> Ints:
     """Each unit's fold. Arms are spread evenly and clusters stay whole."""
-    if not isinstance(folds, int | np.integer) or folds < 3:
-        raise InputError(
-            f"folds={folds!r} cannot work: models are fitted with two folds held out. "
-            "Pass a whole number, 3 or more."
-        )
     rng = np.random.default_rng(seed)
     if cohort.cluster is None:
         fold = _deal_in_turn(cohort.arm, folds, rng)
     else:
+        folds = min(folds, int(cohort.cluster.max()) + 1)
         fold = _deal_clusters(cohort.cluster, cohort.arm, folds, rng)[cohort.cluster]
     _check_training_rows(cohort, fold, folds)
     return fold

@@ -12,7 +12,9 @@ def target_weights(cohort: Cohort, propensity: Floats, estimand: str) -> Floats:
     """How much each unit counts in the population whose effect is asked for."""
     if estimand == "ATO":
         return cohort.weights * propensity * (1 - propensity)
-    return cohort.weights * {"ATT": cohort.arm, "ATC": ~cohort.arm, "ATE": 1.0}[estimand]
+    if estimand == "ATE":
+        return cohort.weights
+    return cohort.weights * (cohort.arm == (estimand == "ATT"))
 
 
 def lacks_support(cohort: Cohort, propensity: Floats, donor_arm: Bools) -> Bools:

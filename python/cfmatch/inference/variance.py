@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cfmatch._types import Floats, Ints
+from cfmatch._types import Floats, Ints, totals
 from cfmatch.inference.scores import Scores
 
 DIFFERENCE = np.array([-1.0, 1.0])
@@ -40,7 +40,7 @@ def infer(
     """
     leverage = weights**2
     if cluster is not None:
-        influence, leverage = np.bincount(cluster, influence), np.bincount(cluster, leverage)
+        influence, leverage = totals(cluster, influence), totals(cluster, leverage)
     freedom = max(leverage.sum() ** 2 / (leverage @ leverage) - 1, 1.0)
     own = float(influence @ influence)
     variance = own + extra if own + extra > 0 else own

@@ -83,7 +83,7 @@ def shrink(
 
 def ridge(design: Floats, y: Floats, weights: Floats, blocks: Ints) -> Posterior:
     weighted = design.T * weights
-    return shrink(weighted @ design, weighted @ y, blocks, total=weights @ y**2, rows=len(y))
+    return shrink(weighted @ design, weighted @ y, blocks, total=float(weights @ y**2), rows=len(y))
 
 
 def logistic(design: Floats, y: Floats, weights: Floats, blocks: Ints, steps: int = 12) -> Floats:

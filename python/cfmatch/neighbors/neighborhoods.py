@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cfmatch._types import Bools, Floats, Ints
+from cfmatch._types import Bools, Floats, Ints, totals
 from cfmatch.errors import InputError
 from cfmatch.kernels import Stretches, search
 
@@ -77,7 +77,7 @@ class Neighborhoods:
         return self.lists.stop > self.lists.start
 
     def by_group(self, values: Floats) -> Floats:
-        return np.bincount(self.group, values)
+        return totals(self.group, values)
 
     def _total(self, values: Floats) -> Floats:
         total = self.lists.gather(self.by_group(values))

@@ -41,7 +41,7 @@ def units_table(analysis: Analysis) -> pd.DataFrame:
     treated = in_input_order(cohort, cohort.arm, False)
     status = in_input_order(cohort, status_codes(analysis), STATUSES.index("dropped"))
     columns = {
-        "id": pd.Index(cohort.ids).array,
+        "id": cohort.ids.array,
         "treated": pd.arrays.BooleanArray(treated, left_out) if left_out.any() else treated,
         "outcome": column(cohort.y),
         "mu0": column(own.mu[:, 0]),
@@ -63,7 +63,7 @@ def units_table(analysis: Analysis) -> pd.DataFrame:
 
 
 def pairs_table(analysis: Analysis) -> pd.DataFrame:
-    cohort, ids = analysis.cohort, pd.Index(analysis.cohort.ids).array
+    cohort, ids = analysis.cohort, analysis.cohort.ids.array
     query, donor, weight, distance = analysis.found.pairs(np.argsort(cohort.rows))
     columns = {"id": ids.take(cohort.rows[query]), "match_id": ids.take(cohort.rows[donor])}
     return pd.DataFrame(columns | {"weight": weight, "distance": distance}, copy=False)
@@ -89,9 +89,11 @@ def estimates_table(analysis: Analysis) -> pd.DataFrame:
 
 def explanation(analysis: Analysis, units: pd.DataFrame, unit: Hashable) -> pd.DataFrame:
     cohort = analysis.cohort
-    (row,) = pd.Index(cohort.ids).get_indexer([unit])
-    if row < 0:
-        raise InputError(f"No unit has the id {unit!r}. The ids are in units['id'].")
+    kept = np.sort(cohort.rows)  # rows that were left out may lack an id, or repeat one
+    (at,) = cohort.ids[kept].get_indexer([unit])
+    if at < 0:
+        raise InputError(f"No unit has the id {unit!r}, or its row was left out.")
+    row = kept[at]
     status = units["status"].iloc[row]
     if units["k"].iloc[row] == 0:
         hint = " Use estimand='ATE' to match both arms." if status == "donor" else ""
@@ -106,5 +108,5 @@ def explanation(analysis: Analysis, units: pd.DataFrame, unit: Hashable) -> pd.D
     table.insert(2, "distance", np.r_[np.nan, distance])
     covariates = cohort.covariates.iloc[rows].reset_index(drop=True)
     covariates.columns = [f"{c} (covariate)" if c in table else c for c in covariates.columns]
-    ids = pd.Index(cohort.ids).take(rows).rename("id")
+    ids = cohort.ids.take(rows).rename("id")
     return pd.concat([table, covariates], axis=1).set_axis(ids)
