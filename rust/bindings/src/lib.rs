@@ -1,5 +1,7 @@
 //! The Python module `cfmatch._core`: conversions only, no computation.
 
+#[cfg(target_os = "linux")]
+mod huge_pages;
 mod neighborhoods;
 mod runtime;
 mod search;

@@ -36,7 +36,7 @@ fn opposite_arm_knn<'py>(
     let table = run(py, threads_for(z.len(), threads), |cancel| {
         let points = Points::new("z", z, dim)?;
         let metric = Metric::new(metric.parse()?, weights.as_deref(), dim)?;
-        core::opposite_arm_knn(points, arm, &Request { k, metric, slack }, cancel)
+        core::opposite_arm_knn(points, arm, &Request::new(k, metric, slack), cancel)
     })?;
     (table.indices.into_pyarray(py), table.distances.into_pyarray(py)).into_pyobject(py)
 }
@@ -57,7 +57,7 @@ fn search<'py>(
         let queries = Points::new("queries", queries, query_dim)?;
         let donors = Points::new("donors", donors, dim)?;
         let metric = Metric::new(metric.parse()?, None, dim)?;
-        core::search(queries, donors, &Request { k, metric, slack }, tolerance, cancel)
+        core::search(queries, donors, &Request::new(k, metric, slack), tolerance, cancel)
     })?;
     (
         found.donor_group.into_pyarray(py),

@@ -50,6 +50,14 @@ impl Metric {
         &self.weights
     }
 
+    /// The distance that a unit step along each column covers.
+    pub fn scales(&self) -> Vec<f64> {
+        match self.norm {
+            Norm::L1 => self.weights.clone(),
+            Norm::L2 => self.weights.iter().map(|weight| weight.sqrt()).collect(),
+        }
+    }
+
     /// Subtracts before it weights, so a large common offset costs no precision.
     #[inline]
     pub fn distance(&self, a: &[f64], b: &[f64]) -> f64 {

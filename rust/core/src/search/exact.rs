@@ -1,0 +1,129 @@
+//! Searches for one query in f64, with donors in the lanes. It takes any k and any ties.
+
+use std::ops::Range;
+
+use fearless_simd::{f64x8, prelude::*};
+
+use super::Hit;
+use super::engine::Engine;
+use super::lanes::{BLOCK, OCTET, add_exact, first_lanes, load};
+
+/// Boxes are tested one axis at a time, so below this size a scan is cheaper than a descent.
+const SCAN_SIZE: usize = 128;
+
+pub struct Exact<'a, const SQUARED: bool> {
+    engine: &'a Engine<'a>,
+    query: Vec<f64>,
+    hits: Vec<Hit>,
+    /// The hit count at which to drop the farthest.
+    next_trim: usize,
+    /// A donor of greater power is of no use.
+    threshold: f64,
+    /// The threshold less the slack: a box of greater power is skipped.
+    reach: f64,
+    waiting: Vec<usize>,
+}
+
+impl<'a, const SQUARED: bool> Exact<'a, SQUARED> {
+    pub fn new(engine: &'a Engine<'a>) -> Self {
+        let query = vec![0.0; engine.queries.dim()];
+        Self {
+            engine,
+            query,
+            hits: Vec::new(),
+            next_trim: 0,
+            threshold: 0.0,
+            reach: 0.0,
+            waiting: Vec::new(),
+        }
+    }
+
+    /// The list of the query at `position`, all of which is known to lie within `radius`.
+    #[inline(always)]
+    pub fn run<S: Simd>(&mut self, simd: S, position: usize, radius: f64) -> &[Hit] {
+        for (axis, value) in self.query.iter_mut().enumerate() {
+            *value = self.engine.queries.column(axis)[position];
+        }
+        self.hits.clear();
+        self.next_trim = self.engine.k;
+        self.threshold = Self::power_above(radius);
+        self.reach = self.threshold;
+        self.waiting.push(0);
+        while let Some(index) = self.waiting.pop() {
+            if self.box_power(index) > self.reach {
+                continue;
+            }
+            let node = &self.engine.donors.nodes()[index];
+            if node.right == 0 || node.len as usize <= SCAN_SIZE.min(2 * self.engine.scan_size) {
+                self.scan(simd, node.positions());
+            } else {
+                let (left, right) = (index + 1, index + node.right as usize);
+                let left_first = self.query[node.axis as usize] < node.cut;
+                self.waiting.extend(if left_first { [right, left] } else { [left, right] });
+            }
+        }
+        self.trim();
+        self.hits.sort_unstable_by_key(Hit::rank);
+        &self.hits
+    }
+
+    /// Rounds as a distance does, so it never exceeds the power of a point in the box.
+    #[inline(always)]
+    fn box_power(&self, node: usize) -> f64 {
+        let axes = self.query.iter().zip(self.engine.request.metric.weights());
+        let mut power = 0.0;
+        for ((&query, weight), &[low, high]) in axes.zip(self.engine.donors.bounds(node)) {
+            let raised = if query > low { query } else { low };
+            let gap = query - if raised < high { raised } else { high };
+            power += if SQUARED { gap * gap } else { gap.abs() } * weight;
+        }
+        power
+    }
+
+    #[inline(always)]
+    fn scan<S: Simd>(&mut self, simd: S, positions: Range<usize>) {
+        let (donors, weights) = (self.engine.donors, self.engine.request.metric.weights());
+        for first in positions.clone().step_by(BLOCK) {
+            let mut powers = [f64x8::splat(simd, 0.0); 2];
+            for (axis, (&query, &weight)) in self.query.iter().zip(weights).enumerate() {
+                let values = &donors.column(axis)[first..first + BLOCK];
+                for (half, power) in powers.iter_mut().enumerate() {
+                    *power = add_exact::<S, SQUARED>(
+                        *power,
+                        load(simd, values, half * OCTET) - query,
+                        weight,
+                    );
+                }
+            }
+            let near = powers[0].simd_le(self.threshold).to_bitmask()
+                | powers[1].simd_le(self.threshold).to_bitmask() << OCTET;
+            let mut lanes = near & first_lanes(positions.end - first);
+            while lanes != 0 {
+                let lane = lanes.trailing_zeros() as usize;
+                lanes &= lanes - 1;
+                let power = powers[lane / OCTET][lane % OCTET];
+                let distance = if SQUARED { power.sqrt() } else { power };
+                self.hits.push(Hit { distance, label: donors.label(first + lane) });
+            }
+            if self.hits.len() >= self.next_trim {
+                self.trim();
+            }
+        }
+    }
+
+    /// Keeps the k nearest hits and their ties.
+    fn trim(&mut self) {
+        let by_distance = |hit: &Hit| hit.distance.to_bits();
+        let kth = self.hits.select_nth_unstable_by_key(self.engine.k - 1, by_distance).1.distance;
+        let radius = kth + self.engine.tolerance;
+        self.hits.retain(|hit| hit.distance <= radius);
+        self.next_trim = 2 * self.hits.len();
+        self.threshold = self.threshold.min(Self::power_above(radius));
+        self.reach = self.reach.min(Self::power_above(radius - self.engine.request.usable_slack()));
+    }
+
+    /// At least the greatest power whose root rounds to `distance`.
+    fn power_above(distance: f64) -> f64 {
+        if SQUARED && distance >= 0.0 { distance.next_up().powi(2).next_up() } else { distance }
+    }
+}
