@@ -279,7 +279,7 @@ def test_any_two_labels_agree_with_zero_and_one(recode, treated, labels):
         ({"t": 1}, {}, ["120 rows", "one arm"]),
         ({"t": cycle(0, 1, " ")}, {}, ["'t'", "40 rows", "2, 5, 8", "missing='drop'"]),
         ({"y": cycle(0.5, 1, None)}, {}, ["'y'", "40 rows", "missing='drop'"]),
-        ({"y": cycle("alive", "dead")}, {}, ["== 'dead'"]),
+        ({"y": cycle("alive", "dead")}, {}, ["'dead': "]),
         ({"y": cycle("1.5", "2", "n/a")}, {}, ["'n/a' is not a number"]),
         ({"y": 3.0}, {}, ["3.0 in all 120 rows"]),
         ({"y": cycle(1, 2, np.inf)}, {}, ["'y'", "infinite", "40 rows"]),

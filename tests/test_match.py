@@ -232,3 +232,43 @@ def test_importing_loads_no_heavy_library():
     heavy = {"torch", "econml", "rpy2", "dask", "matplotlib", "sklearn", "lightgbm"}
     code = f"import cfmatch, sys; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_dozen_rows_give_finite_numbers(seed):
+    table = simulate(seed, 12).assign(t=lambda t: t.e + t.c / 9 > (t.e + t.c / 9).median())
+    fit = match(table, geometry="euclidean", estimand=["ATT", "ATE", "ATO"][seed % 3])
+    assert np.isfinite(fit.estimates.to_numpy()).all()
+    assert "nan" not in str(fit)
+
+
+def test_arms_that_never_meet_are_refused(table):
+    with pytest.raises(cfmatch.OverlapError, match="ATE has no support"):
+        match(table.assign(t=table.a + table.b > 0), estimand="ATE")
+
+
+def test_a_column_constant_in_the_treated_is_scaled_by_both_arms(table):
+    table["d"] = np.where((table.t == 1) | (table.c > 0), 0, 3e4 * table.e)
+    control = table.d[table.t == 0]
+    smd = match(table).balance().smd_before["d"]
+    assert smd == pytest.approx(-control.mean() / np.sqrt(control.var() / 2))
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (lambda t: t.assign(d=2 * t.y + 1), {}, "'d' is a copy of the outcome"),
+        (lambda t: t[:14].assign(g=1), {"cluster": "g"}, "three clusters"),
+        (lambda t: t.assign(t=np.where(t.t, "drug", "placebo")), {}, "'drug' or treated='placebo'"),
+        (lambda t: t.assign(y=np.where(t.y > 0, "Yes ", "no")), {}, "'no': ., 'yes': ."),
+        (lambda t: t.assign(y=1e200 * t.y), {}, "'y'"),
+    ],
+)
+def test_a_misleading_table_is_refused(table, change, options, message):
+    with pytest.raises(cfmatch.InputError, match=message):
+        match(change(table), geometry="euclidean", **options)
+
+
+def test_inner_spaces_make_no_new_level(table):
+    table["d"] = np.resize(["New York", "New\xa0York", "New  York", "Ohio", "Iowa"], len(table))
+    assert match(table).balance().index[3:].tolist() == ["d=Iowa", "d=New York", "d=Ohio"]

@@ -41,3 +41,8 @@ def test_nhefs_agrees_with_inverse_probability_weighting():
     )
     assert fit.estimate == pytest.approx(3.44, abs=0.3)
     assert fit.std_error == pytest.approx(0.53, abs=0.1)
+
+
+def test_the_ate_of_nsw_against_cps_is_refused():
+    with pytest.raises(cfmatch.OverlapError, match="can answer estimand='ATT'"):
+        against_cps(1, estimand="ATE")

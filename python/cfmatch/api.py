@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from cfmatch.cohort import Cohort, Roles
+from cfmatch.diagnostics.overlap import require_overlap
 from cfmatch.errors import InputError
 from cfmatch.geometry import Geometry
 from cfmatch.inference.variance import effect
@@ -101,5 +102,6 @@ def match(
     with serial_blas():
         cohort = Cohort.from_table(data, roles)
         nuisances = learn(cohort, settings)
+        require_overlap(cohort, nuisances.own.propensity, estimand)
         analysis = Analysis(cohort, settings, nuisances, chosen.embed(cohort, nuisances))
         return Result(analysis, effect(analysis.headline, cohort.cluster))

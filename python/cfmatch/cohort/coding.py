@@ -96,7 +96,7 @@ class LevelCoding:
 
     @property
     def names(self) -> list[str]:
-        # With every level kept, any two of them are equally far apart.
+        # With every level kept, none is singled out as the reference.
         return self.level_names[len(self.levels) <= 2 :]
 
     @property

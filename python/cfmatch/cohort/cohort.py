@@ -14,6 +14,7 @@ from cfmatch.cohort.encoder import Encoder
 from cfmatch.cohort.matrix import build_matrix
 from cfmatch.cohort.order import Hashes, canonical_order, number_clusters
 from cfmatch.cohort.roles import Roles
+from cfmatch.cohort.separation import refuse_outcome_copy
 from cfmatch.cohort.table import Table
 
 
@@ -83,6 +84,8 @@ def _read_units(table: Table, roles: Roles) -> dict[str, Any]:
     weights = optional(roles.sampling_weights, units.read_weights)
     propensity = optional(roles.propensity, units.read_propensity)
     cluster = optional(roles.cluster, units.read_clusters)
+    if cluster is not None:
+        units.refuse_few_clusters(cluster, arm, roles.cluster)
     coordinates = [units.read_complete(columns[name]) for name in roles.coordinates]
     keys = [key for key in (arm, y, weights, propensity, *coordinates) if key is not None]
 
@@ -93,6 +96,8 @@ def _read_units(table: Table, roles: Roles) -> dict[str, Any]:
     covariates = [Covariate.read(n, columns[n], n in roles.categorical) for n in roles.covariates]
     matrix = build_matrix(covariates, arm, sort)
     order = matrix.order
+    if y is not None:
+        refuse_outcome_copy(matrix.x, y[order], matrix.encoder.names, roles.outcome)
     # Dividing by the largest first makes equal weights exactly 1.
     weights = np.ones(len(arm)) if weights is None else weights[order] / weights.max()
     return {

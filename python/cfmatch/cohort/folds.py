@@ -53,14 +53,8 @@ def _deal_clusters(cluster: Ints, arm: Bools, folds: int, rng: np.random.Generat
 def _check_training_rows(cohort: Cohort, fold: Ints, folds: int) -> None:
     for name, side in (("treated", cohort.arm), ("control", ~cohort.arm)):
         left = np.sort(np.bincount(fold[side], minlength=folds))[:-2].sum()
-        if left >= 2:
-            continue
-        where, advice = "", "Use more rows, or more folds"
-        if cohort.cluster is not None:
-            clusters = counted(len(np.unique(cohort.cluster[side])), "cluster")
-            where = f" in {clusters} of {cohort.roles.cluster!r}, and a cluster stays in one fold"
-            advice = "Each arm needs at least three clusters: use more or finer ones"
-        raise InputError(
-            f"The {name} arm has {counted(side.sum())}{where}. Holding out two of {folds} folds "
-            f"leaves {left} to fit a model on, and it needs 2. {advice}."
-        )
+        if left < 2:
+            raise InputError(
+                f"The {name} arm has {counted(side.sum())}. Holding out two of {folds} folds "
+                f"leaves {left} to fit a model on, and it needs 2. Use more rows or finer clusters."
+            )

@@ -39,7 +39,7 @@ def level_name(value: object) -> str:
     """One spelling for a level, so that 1, 1.0 and " 1" agree. A blank is the empty string."""
     if isinstance(value, float | np.floating | Decimal) and float(value).is_integer():
         return str(int(value))
-    return unicodedata.normalize("NFC", str(value)).strip(_INVISIBLE).strip()
+    return " ".join(unicodedata.normalize("NFC", str(value)).strip(_INVISIBLE).split())
 
 
 def factorize(column: pd.Series) -> tuple[Ints, list[object]]:

@@ -1,11 +1,11 @@
-"""Covariates that give the arm away, for every unit or for a few."""
+"""Covariates that give the arm or the outcome away, for every unit or for a few."""
 
 from collections.abc import Sequence
 from math import lgamma, log
 
 import numpy as np
 
-from cfmatch._types import Bools, Ints
+from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort.coding import Covariate, LevelCoding, NumberCoding
 from cfmatch.cohort.wording import counted, listed
 from cfmatch.errors import InputError
@@ -23,6 +23,17 @@ def refuse_separation(covariates: Sequence[Covariate], arm: Bools) -> None:
                 "counterpart in the other arm. If it copies or follows from the treatment, take it "
                 "out of covariates=; if it decided the treatment, matching cannot adjust for it."
             )
+
+
+def refuse_outcome_copy(x: Floats, y: Floats, names: Sequence[str], outcome: object) -> None:
+    """Adjusting for the outcome itself would report no effect, with a tiny error."""
+    centered = y - y.mean()
+    correlations = np.abs(centered @ x) / (len(y) * centered.std())
+    if len(y) >= 30 and correlations.max() > 1 - 1e-9:  # fewer rows could agree by chance
+        raise InputError(
+            f"Column {names[int(correlations.argmax())]!r} is a copy of the outcome {outcome!r}. "
+            "Take it out of covariates=, which must all be measured before the treatment."
+        )
 
 
 def one_arm_levels(covariates: Sequence[Covariate], arm: Bools) -> tuple[Bools, list[str]]:

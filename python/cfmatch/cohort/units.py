@@ -14,6 +14,8 @@ from cfmatch.cohort.text import refuse_as_numbers
 from cfmatch.cohort.wording import counted, listed, located
 from cfmatch.errors import InputError
 
+_LARGEST_OUTCOME = 1e60  # variances of variances must not overflow
+
 
 def select_units(columns: Columns, roles: Roles) -> tuple[Columns, list[str]]:
     """The rows that take part, and a note on each kind that does not."""
@@ -64,7 +66,8 @@ def read_treatment(column: pd.Series, treated: object) -> tuple[Bools, tuple[obj
             "Recode it, or keep the rows of the two arms to compare."
         )
     if treated is None and set(shown) != {0, 1}:
-        raise InputError(f"{holds}. Say which is the treatment: treated={shown[1]!r}.")
+        choices = " or ".join(f"treated={label!r}" for label in shown)
+        raise InputError(f"{holds}. Say which is the treatment: {choices}.")
     chosen = _label_key(1 if treated is None else treated)
     if chosen not in labels:
         raise InputError(f"{holds}, but not treated={treated!r}. Pass one of those two.")
@@ -76,13 +79,16 @@ def read_outcome(column: pd.Series) -> Floats:
     name, numbers = column.name, numbers_if_any(column)
     if numbers is None:
         names = read_levels(column).names
-        if len({level.casefold() for level in names}) != 2:
+        levels = sorted({level.lower() for level in names})
+        if len(levels) != 2 and any(map(str.isdigit, "".join(levels))):
             refuse_as_numbers(column)
+        recoding = ", ".join(f"{level!r}: ?" for level in levels[:4])
         raise InputError(
-            f"The outcome {name!r} holds the text {listed(names)}. Say which is the event by "
-            f"making it true or false: data[{name!r}] == {names[-1]!r}."
+            f"The outcome {name!r} holds the text {listed(names)}. Say which is the event, with "
+            f"1 for it and 0 otherwise: data[{name!r}].str.strip().str.lower().map({{{recoding}}})."
         )
     y = numbers.in_user_units()
+    _refuse_values(column, np.abs(y) > _LARGEST_OUTCOME, "Give it in a larger unit.")
     if y.min() == y.max():
         raise InputError(
             f"The outcome {name!r} is {listed(column[:1])} in all {counted(len(y))}, "
@@ -116,9 +122,19 @@ def read_clusters(column: pd.Series) -> Ints:
     return read_levels(column).codes
 
 
+def refuse_few_clusters(cluster: Ints, arm: Bools, name: Hashable) -> None:
+    for side, rows in (("treated", arm), ("control", ~arm)):
+        if (count := np.count_nonzero(np.bincount(cluster[rows]))) < 3:
+            raise InputError(
+                f"The {side} arm has {counted(rows.sum())} in {counted(count, 'cluster')} of "
+                f"{name!r}. To estimate an error and to keep clusters whole in folds, each arm "
+                "needs at least three clusters: use more or finer ones."
+            )
+
+
 def _label_key(value: object) -> str:
     key = level_name(value).casefold()
-    return {"false": "0", "true": "1"}.get(key, key)
+    return {"false": "0", "true": "1", "0.0": "0", "1.0": "1"}.get(key, key)
 
 
 def _empty_rows(columns: Columns, treatment: Hashable) -> Bools:

@@ -13,10 +13,12 @@ def _moments(values: Floats, weights: Floats, binary: bool) -> tuple[float, floa
     """The weighted mean and unbiased variance; p(1 − p) for a 0/1 column."""
     if not weights.sum() > 0:
         return np.nan, np.nan
+    if np.ptp(used := values[weights > 0]) == 0:
+        return float(used[0]), 0.0  # rounding must not pass for spread
     share = weights / weights.sum()
     mean = float(share @ values)
     spread = float(share @ (values - mean) ** 2)
-    return mean, spread if binary or spread == 0 else spread / max(1 - share @ share, 1e-300)
+    return mean, spread if binary else spread / max(1 - share @ share, 1e-300)
 
 
 def _compare(
@@ -35,14 +37,14 @@ def _compare(
         )
         if not row:
             pooled = (var0 + var1) / 2
-            scale = np.sqrt({"ATT": var1, "ATC": var0}.get(estimand, pooled) or pooled) or np.inf
+            scale = np.sqrt({"ATT": var1, "ATC": var0}.get(estimand, pooled) or pooled)
             row |= {"mean_treated": mean1 + origin, "mean_control": mean0 + origin}
         totals = np.bincount(arm, weights, minlength=2)
         with np.errstate(divide="ignore", invalid="ignore"):
             steps = weights / np.where(arm, totals[1], -totals[0])
             row[f"variance_ratio_{stage}"] = np.nan if binary else np.divide(var1, var0)
             row[f"ks_{stage}"] = np.abs(np.cumsum(steps[order])[run_ends]).max()
-        row[f"smd_{stage}"] = (mean1 - mean0) / scale
+            row[f"smd_{stage}"] = 0.0 if mean1 == mean0 else (mean1 - mean0) / scale
     return row
 
 

@@ -4,8 +4,10 @@ import numpy as np
 
 from cfmatch._types import Bools, Floats
 from cfmatch.cohort import Cohort
+from cfmatch.errors import OverlapError
 
 ESTIMANDS = ("ATT", "ATE", "ATC", "ATO")
+_MOST_UNSUPPORTED = 0.25
 
 
 def target_weights(cohort: Cohort, propensity: Floats, estimand: str) -> Floats:
@@ -22,3 +24,23 @@ def lacks_support(cohort: Cohort, propensity: Floats, donor_arm: Bools) -> Bools
     treated = np.average(cohort.arm, weights=cohort.weights)
     chance = np.where(donor_arm, propensity, 1 - propensity)
     return chance < np.minimum(0.01, np.where(donor_arm, treated, 1 - treated) / 10)
+
+
+def require_overlap(cohort: Cohort, propensity: Floats, estimand: str) -> None:
+    """Refuse an estimand when over a quarter of its population has no support."""
+    other = np.where(cohort.arm, 1 - propensity, propensity)
+    # A level can be in one arm by chance; it counts here when the propensity agrees.
+    lonely = lacks_support(cohort, propensity, ~cohort.arm) | cohort.one_arm_level & (other < 0.05)
+    shares = {
+        name: np.average(lonely, weights=target_weights(cohort, propensity, name))
+        for name in ESTIMANDS
+    }
+    if shares[estimand] > _MOST_UNSUPPORTED:
+        possible = [f"estimand={n!r}" for n, share in shares.items() if share <= _MOST_UNSUPPORTED]
+        advice = "No estimand has support: the covariates all but decide the treatment."
+        if possible:
+            advice = f"The data can answer {' or '.join(possible)}."
+        raise OverlapError(
+            f"The {estimand} has no support: {shares[estimand]:.0%} of its population has no "
+            f"counterpart in the other arm, so the estimate would be an extrapolation. {advice}"
+        )

@@ -57,7 +57,13 @@ def fit_clone(estimator: Any, data: Training) -> Any:
     }
     argument = _weight_argument(model) if np.ptp(data.weights) > 0 else None
     weights = {argument: data.weights} if argument else {}
-    return model.set_params(**seeds).fit(data.x, data.y, **weights)
+    try:
+        return model.set_params(**seeds).fit(data.x, data.y, **weights)
+    except ValueError as error:
+        raise InputError(
+            f"{estimator!r} could not fit {len(data.y):,} rows: {error}\nIt is given the "
+            "covariates as a numeric array, already encoded and standardised, without names."
+        ) from error
 
 
 def _fit_arms(estimator: Any, data: Training) -> Fitted:

@@ -96,7 +96,7 @@ def logistic(design: Floats, y: Floats, weights: Floats, blocks: Ints, steps: in
         working = score + (y - fitted) / curvature
         fit = shrink(weighted @ design, weighted @ working, blocks, penalties=penalties, steps=1)
         # Under separation the evidence would drive the penalty to zero and the fit to infinity.
-        penalties = np.where(blocks == FREE, fit.penalties, np.maximum(fit.penalties, 0.05))
+        penalties = np.where(blocks == FREE, fit.penalties, np.maximum(fit.penalties, 0.5))
         score, last = design @ fit.coefficients, score
         if np.abs(score - last).max() < 1e-2:
             break

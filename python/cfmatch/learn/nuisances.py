@@ -13,7 +13,7 @@ from cfmatch.learn.crossfit import CrossFit, Learner, Training, cross_fit
 from cfmatch.learn.estimators import as_learner
 from cfmatch.learn.linear import Linear, fit_logistic, leave_one_out
 from cfmatch.learn.outcome import OUTCOME_LEARNER
-from cfmatch.learn.propensity import PROPENSITY_LEARNER, calibrate
+from cfmatch.learn.propensity import PROPENSITY_LEARNER
 from cfmatch.learn.workers import Workers
 
 
@@ -48,7 +48,6 @@ class Nuisances:
     """Out-of-fold predictions for a cohort, and the models behind them."""
 
     own: Predicted
-    calibrated: Floats
     fitted: Floats  # the surface of each unit's own arm
     residuals: Floats
     noise: Floats  # the residual variance in each arm
@@ -61,6 +60,11 @@ class Nuisances:
 def in_arm(values: Floats, arm: Bools) -> Floats:
     """From a column per arm, each row's value in `arm`."""
     return np.where(arm, values[:, 1], values[:, 0])
+
+
+def _inside(propensity: Floats) -> Floats:
+    """Keep odds finite, whatever a user's model predicts."""
+    return np.clip(propensity, 1e-9, 1 - 1e-9)
 
 
 def _learners(cohort: Cohort, learning: Learning) -> tuple[Learner, Learner | None]:
@@ -94,12 +98,11 @@ def _assemble(
 ) -> Nuisances:
     arm, weights = cohort.arm, cohort.weights
     if assignment is not None:
-        propensity = np.clip(assignment.out_of_fold.mean[:, 0], 0, 1)
-        calibrated = calibrate(propensity, arm, weights)
+        propensity = _inside(assignment.out_of_fold.mean[:, 0])
     elif cohort.propensity is not None:
-        propensity = calibrated = cohort.propensity
+        propensity = cohort.propensity
     else:
-        propensity = calibrated = np.full(len(arm), float(learning.propensity_model))
+        propensity = np.full(len(arm), float(learning.propensity_model))
     mu = surfaces.out_of_fold.mean
     if cohort.binary:
         mu = np.clip(mu, 0, 1)
@@ -107,9 +110,7 @@ def _assemble(
     residuals = cohort.y - fitted
     noise = np.bincount(arm, weights * residuals**2) / np.bincount(arm, weights)
     own = Predicted(cohort.x, mu, surfaces.out_of_fold.spread, propensity)
-    return Nuisances(
-        own, calibrated, fitted, residuals, noise, surfaces, assignment, dealings, learning
-    )
+    return Nuisances(own, fitted, residuals, noise, surfaces, assignment, dealings, learning)
 
 
 def fit_nuisances(cohort: Cohort, learning: Learning) -> Nuisances:

@@ -1,10 +1,10 @@
-"""The default propensity model, and calibration."""
+"""The default propensity model."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from cfmatch._types import Bools, Floats
+from cfmatch._types import Floats
 from cfmatch.learn.boosting import Trees, boost
 from cfmatch.learn.crossfit import Learner, Training
 from cfmatch.learn.linear import expit, fit_logistic, with_constant
@@ -52,13 +52,3 @@ def _stack(data: Training, members: Floats) -> LogitMixture:
 
 
 PROPENSITY_LEARNER = Learner(_fit, _stack)
-
-
-def calibrate(propensity: Floats, arm: Bools, weights: Floats) -> Floats:
-    """The share treated within runs of similar scores: isotonic regression, ties pooled."""
-    from scipy.optimize import isotonic_regression
-
-    # Rounding keeps scores tied that differ only in their last bits.
-    _, level = np.unique(propensity.round(12), return_inverse=True)
-    mass = np.bincount(level, weights)
-    return isotonic_regression(np.bincount(level, weights * arm) / mass, weights=mass).x[level]

@@ -53,6 +53,7 @@ class Summary:
     balance: pd.DataFrame
     arm_sizes: Ints
     neighbor_counts: Ints
+    short: int
     unsupported: int
     abstained: int
     notes: tuple[str, ...]
@@ -114,10 +115,14 @@ class Summary:
             f"from {counts.min():,} to {counts.max():,}."
         )
         yield f"Answered for {len(counts) - self.abstained:,} of {len(counts):,} units."
+        if self.short:
+            yield f"{self.short:,} have fewer donors than k, and use all that there are."
+        if self.abstained > self.unsupported:
+            yield f"{self.abstained - self.unsupported:,} abstain because their error may be large."
         if self.unsupported:
             yield f"{self.unsupported:,} have no support: the other arm holds nobody like them."
 
     def _balance(self) -> Iterator[str]:
         for stage in ("before", "matched", "weighted"):
-            sizes = self.balance[f"smd_{stage}"].abs()
+            sizes = self.balance[f"smd_{stage}"].abs().fillna(0)
             yield f"Largest standardised difference, {stage}: {sizes.max():.2f} ({sizes.idxmax()})."

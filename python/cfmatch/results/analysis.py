@@ -49,8 +49,7 @@ class Analysis:
 
     @cached_property
     def target(self) -> Floats:
-        propensity = np.clip(self.nuisances.own.propensity, 1e-9, 1 - 1e-9)
-        return target_weights(self.cohort, propensity, self.settings.estimand)
+        return target_weights(self.cohort, self.nuisances.own.propensity, self.settings.estimand)
 
     def find(
         self, z: Floats, rows: Predicted, asking: Bools, arm: Bools, rules: Rules | None = None
@@ -107,7 +106,7 @@ class Analysis:
         placebo = self.find(self.embedding.points.z, own, asking, arm)
         rmse = self.assess(own, arm, placebo, cohort.one_arm_level).rmse
         errors = np.abs(y - placebo.mean(y)) / np.sqrt(noise[arm.astype(int)] + rmse**2)
-        propensity = np.clip(own.propensity, 1e-9, 1 - 1e-9)
+        propensity = own.propensity
         margin = np.full(len(arm), np.nan)
         for side in np.unique(arm[asking]):
             odds = cohort.weights * (propensity / (1 - propensity)) ** (-1 if side else 1)

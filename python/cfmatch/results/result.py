@@ -91,6 +91,7 @@ class Result:
     def __repr__(self) -> str:
         analysis = self._analysis
         cohort, settings, found = analysis.cohort, analysis.settings, analysis.found
+        k = settings.rules.k
         return str(
             Summary(
                 treatment=cohort.roles.treatment,
@@ -106,6 +107,7 @@ class Result:
                 balance=self._balance,
                 arm_sizes=np.bincount(cohort.arm),
                 neighbor_counts=found.count[found.matched],
+                short=0 if isinstance(k, str) else int((found.count[found.matched] < k).sum()),
                 unsupported=int(analysis.trust.unsupported.sum()),
                 abstained=int(analysis.trust.abstains.sum()),
                 notes=cohort.notes,

@@ -22,6 +22,14 @@ def in_input_order(cohort: Cohort, values: Any, fill: float = np.nan) -> Any:
     return spread
 
 
+def _frame(columns: dict[str, Any], index: pd.Index | None = None) -> pd.DataFrame:
+    """Shallow copies of this table are safe to hand out: its arrays cannot be written to."""
+    for values in columns.values():
+        if isinstance(values, np.ndarray):
+            values.flags.writeable = False
+    return pd.DataFrame(columns, index=index, copy=False)
+
+
 def status_codes(analysis: Analysis) -> Ints:
     cases = [analysis.target == 0, ~analysis.found.matched, analysis.trust.abstains]
     return np.select(cases, [STATUSES.index(name) for name in ("donor", "unmatched", "abstained")])
@@ -33,6 +41,7 @@ def units_table(analysis: Analysis) -> pd.DataFrame:
     counterfactual = np.where(trust.abstains, np.nan, found.mean(cohort.y))
     effects = np.where(cohort.arm, 1, -1) * (cohort.y - counterfactual)
     margin = analysis.conformal_margin()
+    widest = 1.0 if cohort.binary else np.inf
 
     def column(values: Floats) -> Floats:
         return in_input_order(cohort, values)
@@ -41,7 +50,7 @@ def units_table(analysis: Analysis) -> pd.DataFrame:
     treated = in_input_order(cohort, cohort.arm, False)
     status = in_input_order(cohort, status_codes(analysis), STATUSES.index("dropped"))
     columns = {
-        "id": cohort.ids.array,
+        "id": cohort.ids.array.copy(),
         "treated": pd.arrays.BooleanArray(treated, left_out) if left_out.any() else treated,
         "outcome": column(cohort.y),
         "mu0": column(own.mu[:, 0]),
@@ -52,21 +61,21 @@ def units_table(analysis: Analysis) -> pd.DataFrame:
         "distance": column(found.distance),
         "counterfactual": column(counterfactual),
         "effect": column(effects),
-        "effect_low": column(effects - margin),
-        "effect_high": column(effects + margin),
+        "effect_low": column(np.maximum(effects - margin, -widest)),
+        "effect_high": column(np.minimum(effects + margin, widest)),
         "bias_bound": column(trust.bias_bound),
         "rmse": column(trust.rmse),
         "weight": in_input_order(cohort, analysis.headline.weights, 0.0),
         "status": pd.Index(STATUSES).take(status).array,
     }
-    return pd.DataFrame(columns, index=cohort.index, copy=False)
+    return _frame(columns, cohort.index)
 
 
 def pairs_table(analysis: Analysis) -> pd.DataFrame:
     cohort, ids = analysis.cohort, analysis.cohort.ids.array
     query, donor, weight, distance = analysis.found.pairs(np.argsort(cohort.rows))
     columns = {"id": ids.take(cohort.rows[query]), "match_id": ids.take(cohort.rows[donor])}
-    return pd.DataFrame(columns | {"weight": weight, "distance": distance}, copy=False)
+    return _frame(columns | {"weight": weight, "distance": distance})
 
 
 def estimates_table(analysis: Analysis) -> pd.DataFrame:
@@ -90,6 +99,8 @@ def estimates_table(analysis: Analysis) -> pd.DataFrame:
 def explanation(analysis: Analysis, units: pd.DataFrame, unit: Hashable) -> pd.DataFrame:
     cohort = analysis.cohort
     kept = np.sort(cohort.rows)  # rows that were left out may lack an id, or repeat one
+    if not isinstance(unit, Hashable):
+        raise InputError(f"explain takes one id, not {unit!r}.")
     (at,) = cohort.ids[kept].get_indexer([unit])
     if at < 0:
         raise InputError(f"No unit has the id {unit!r}, or its row was left out.")
