@@ -104,4 +104,4 @@ def match(
         nuisances = learn(cohort, settings)
         require_overlap(cohort, nuisances.own.propensity, estimand)
         analysis = Analysis(cohort, settings, nuisances, chosen.embed(cohort, nuisances))
-        return Result(analysis, effect(analysis.headline, cohort.cluster))
+        return Result(analysis, effect(cohort, analysis.headline))

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cfmatch._types import Floats, Ints, totals
+from cfmatch._types import Floats, totals
+from cfmatch.cohort import Cohort
 from cfmatch.inference.scores import Scores
 
 DIFFERENCE = np.array([-1.0, 1.0])
@@ -31,24 +32,31 @@ class Estimate:
         return float(2 * stdtr(self.freedom, -abs(self.value) / self.std_error))
 
 
+def effective_sizes(cohort: Cohort, weights: Floats) -> Floats:
+    """Kish's effective number of units, or of clusters, in each arm."""
+    parts = [weights * (cohort.arm == arm) for arm in (0, 1)]
+    if cohort.cluster is not None:
+        parts = [totals(cohort.cluster, part) for part in parts]
+    return np.array([part.sum() ** 2 / (part @ part) for part in parts])
+
+
 def infer(
-    value: float, influence: Floats, weights: Floats, cluster: Ints | None, extra: float = 0.0
+    cohort: Cohort, value: float, influence: Floats, weights: Floats, extra: float = 0.0
 ) -> Estimate:
     """The variance is the sum of squared influences, totalled by cluster.
 
-    The degrees of freedom are Satterthwaite's: few when a few weights carry the estimate.
+    The degrees of freedom follow the arm with the smaller effective size.
     """
-    leverage = weights**2
-    if cluster is not None:
-        influence, leverage = totals(cluster, influence), totals(cluster, leverage)
-    freedom = max(leverage.sum() ** 2 / (leverage @ leverage) - 1, 1.0)
+    freedom = max(effective_sizes(cohort, weights).min() - 1, 1.0)
+    if cohort.cluster is not None:
+        influence = totals(cohort.cluster, influence)
     own = float(influence @ influence)
     variance = own + extra if own + extra > 0 else own
-    if cluster is not None:
+    if cohort.cluster is not None:
         variance *= 1 + 1 / freedom
     return Estimate(float(value), float(np.sqrt(variance)), float(freedom))
 
 
-def effect(scores: Scores, cluster: Ints | None) -> Estimate:
+def effect(cohort: Cohort, scores: Scores) -> Estimate:
     value, influence = scores.means @ DIFFERENCE, scores.influence @ DIFFERENCE
-    return infer(float(value), influence, scores.weights, cluster, scores.extra_variance)
+    return infer(cohort, float(value), influence, scores.weights, scores.extra_variance)

@@ -82,7 +82,7 @@ def estimates_table(analysis: Analysis) -> pd.DataFrame:
     rows = {}
     for name in ("unadjusted", *ESTIMATORS):
         scores = analysis.scores(name)
-        estimate = effect(scores, analysis.cohort.cluster)
+        estimate = effect(analysis.cohort, scores)
         low, high = estimate.interval(analysis.settings.level)
         rows[name] = {
             "estimate": estimate.value,
