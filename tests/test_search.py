@@ -100,6 +100,21 @@ def test_lopsided_searches_equal_brute_force(few):
     assert_ragged_is_exact(z[few:], z[:few], 30, step=300)
 
 
+@pytest.mark.parametrize("columns", [1, 3, 6])
+@pytest.mark.parametrize("k", [1, 15, 16, 32, 64, 128])
+def test_a_lone_cluster_of_exactly_k_donors_is_listed_once_each(k, columns):
+    z, _ = draw("gaussian", 2 * k + 10, columns)
+    z[:k] += 1000
+    assert_ragged_is_exact(z[2 * k :], z[: 2 * k], k)
+
+
+@pytest.mark.parametrize("columns", [2, 6])
+def test_clusters_too_tight_for_float32_equal_brute_force(columns):
+    z, arm = draw("gaussian", 30_000, columns)
+    z[::2, 0] += 1e12
+    assert_dense_is_exact(z, arm, 3, "l2", rows=slice(0, None, 301))
+
+
 @pytest.mark.parametrize("metric", METRICS)
 def test_slack_is_used_and_bounds_every_rank(metric):
     z, arm = draw("gaussian", 20_000, 6)

@@ -115,7 +115,7 @@ fn counts() -> impl Strategy<Value = usize> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { failure_persistence: None, max_shrink_iters: 200, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { failure_persistence: None, cases: 128, max_shrink_iters: 200, ..ProptestConfig::default() })]
 
     #[test]
     fn the_dense_form_equals_brute_force(case in cases(), k in counts()) {

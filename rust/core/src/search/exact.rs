@@ -5,11 +5,12 @@ use std::ops::Range;
 use fearless_simd::{f64x8, prelude::*};
 
 use super::Hit;
-use super::engine::Engine;
-use super::lanes::{BLOCK, OCTET, add_exact, first_lanes, load};
+use super::engine::{Engine, Sink};
+use super::lanes::{BLOCK, OCTET, add_exact, each_lane, first_lanes, load};
+use crate::error::Result;
 
 /// Boxes are tested one axis at a time, so below this size a scan is cheaper than a descent.
-const SCAN_SIZE: usize = 128;
+const SCAN_SIZE: usize = 64;
 
 pub struct Exact<'a, const SQUARED: bool> {
     engine: &'a Engine<'a>,
@@ -38,9 +39,25 @@ impl<'a, const SQUARED: bool> Exact<'a, SQUARED> {
         }
     }
 
-    /// The list of the query at `position`, all of which is known to lie within `radius`.
+    /// Sends on the list of the query at `position`, which is known to lie within `radius`.
+    #[inline(never)]
+    pub fn answer<S: Simd>(
+        &mut self,
+        simd: S,
+        position: usize,
+        radius: f64,
+        sink: &mut dyn Sink,
+    ) -> Result<()> {
+        self.engine.cancel.check()?;
+        simd.vectorize(
+            #[inline(always)]
+            || self.search(simd, position, radius),
+        );
+        sink.accept(self.engine.queries.label(position), &self.hits)
+    }
+
     #[inline(always)]
-    pub fn run<S: Simd>(&mut self, simd: S, position: usize, radius: f64) -> &[Hit] {
+    fn search<S: Simd>(&mut self, simd: S, position: usize, radius: f64) {
         for (axis, value) in self.query.iter_mut().enumerate() {
             *value = self.engine.queries.column(axis)[position];
         }
@@ -54,7 +71,7 @@ impl<'a, const SQUARED: bool> Exact<'a, SQUARED> {
                 continue;
             }
             let node = &self.engine.donors.nodes()[index];
-            if node.right == 0 || node.len as usize <= SCAN_SIZE.min(2 * self.engine.scan_size) {
+            if node.is_scanned(SCAN_SIZE) {
                 self.scan(simd, node.positions());
             } else {
                 let (left, right) = (index + 1, index + node.right as usize);
@@ -64,7 +81,6 @@ impl<'a, const SQUARED: bool> Exact<'a, SQUARED> {
         }
         self.trim();
         self.hits.sort_unstable_by_key(Hit::rank);
-        &self.hits
     }
 
     /// Rounds as a distance does, so it never exceeds the power of a point in the box.
@@ -97,10 +113,7 @@ impl<'a, const SQUARED: bool> Exact<'a, SQUARED> {
             }
             let near = powers[0].simd_le(self.threshold).to_bitmask()
                 | powers[1].simd_le(self.threshold).to_bitmask() << OCTET;
-            let mut lanes = near & first_lanes(positions.end - first);
-            while lanes != 0 {
-                let lane = lanes.trailing_zeros() as usize;
-                lanes &= lanes - 1;
+            for lane in each_lane(near & first_lanes(positions.end - first)) {
                 let power = powers[lane / OCTET][lane % OCTET];
                 let distance = if SQUARED { power.sqrt() } else { power };
                 self.hits.push(Hit { distance, label: donors.label(first + lane) });

@@ -41,3 +41,13 @@ pub fn add_exact<S: Simd, const SQUARED: bool>(
 pub fn root<S: Simd, V: SimdFloat<S>, const SQUARED: bool>(power: V) -> V {
     if SQUARED { power.sqrt() } else { power }
 }
+
+/// The numbers of the set bits.
+#[inline(always)]
+pub fn each_lane(mut lanes: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = (lanes != 0).then_some(lanes.trailing_zeros() as usize);
+        lanes &= lanes.wrapping_sub(1);
+        lane
+    })
+}

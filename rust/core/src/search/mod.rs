@@ -1,21 +1,21 @@
 //! Exact nearest-neighbour search. `docs/search.md` describes the algorithm.
 //!
-//! Both sides get a k-d `tree`. The `engine` takes a leaf of queries at a time: `filter` finds
-//! a `shortlist` in f32, `confirm` measures it in f64 and proves that nothing nearer was left
-//! out, and `exact` searches again for any query that lacks this proof.
+//! Both sides get a k-d `tree`. The `engine` takes one block of queries at a time on a `walk` of
+//! the donor tree. The `narrow` and `wide` searches filter in f32 and confirm in f64; `exact`
+//! works in f64 throughout, for the queries that they cannot settle.
 
-mod confirm;
 mod distinct;
 mod engine;
 mod exact;
-mod filter;
 mod frame;
 mod lanes;
+mod narrow;
 mod opposite;
 mod ragged;
 mod scatter;
-mod shortlist;
 mod tree;
+mod walk;
+mod wide;
 
 pub use fearless_simd::Level as InstructionSet;
 pub use opposite::{Table, opposite_arm_knn};
@@ -70,5 +70,20 @@ impl Hit {
     #[inline(always)]
     fn rank(&self) -> u128 {
         u128::from(self.distance.to_bits()) << 32 | u128::from(self.label)
+    }
+}
+
+/// For hits in rough order, which only ties and near ties can upset.
+#[inline(always)]
+fn sort_nearly_sorted(hits: &mut [Hit]) {
+    if hits.len() > 64 {
+        return hits.sort_unstable_by_key(Hit::rank);
+    }
+    for next in 1..hits.len() {
+        let mut at = next;
+        while at > 0 && hits[at].rank() < hits[at - 1].rank() {
+            hits.swap(at, at - 1);
+            at -= 1;
+        }
     }
 }

@@ -1,12 +1,13 @@
 //! The dense form: k neighbours in the other arm for every row.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use super::distinct::{Groups, Members};
 use super::engine::{Engine, Sink};
-use super::lanes::BLOCK;
 use super::scatter::SharedRows;
-use super::tree::{Labels, Tree};
+use super::tree::{Labels, QUERY_LEAF, Tree};
 use super::{Hit, Request};
 use crate::cancel::Cancel;
 use crate::error::{Result, require};
@@ -97,13 +98,14 @@ struct Arm {
 impl Arm {
     /// Grouping costs a good part of a narrow search, so it waits until the tree shows a need.
     fn new(points: Points, rows: &[u32], request: &Request, cancel: &Cancel) -> Result<Self> {
-        let tree = Tree::new(points, rows, Labels::Row, BLOCK, request, cancel)?;
+        let tree = Tree::new(points, rows, Labels::Row, QUERY_LEAF, request, cancel)?;
         if !tree.has_pile() {
             return Ok(Self { tree, members: None });
         }
         drop(tree);
         let groups = Groups::new(points, rows, request.metric.weights(), cancel)?;
-        let tree = Tree::new(points, &groups.first_row, Labels::Place, BLOCK, request, cancel)?;
+        let tree =
+            Tree::new(points, &groups.first_row, Labels::Place, QUERY_LEAF, request, cancel)?;
         Ok(Self { tree, members: Some(groups.members(rows)) })
     }
 
@@ -123,10 +125,12 @@ struct Writer<'a> {
 }
 
 impl Sink for Writer<'_> {
-    fn announce(&self, query: u32) {
-        let row = self.queries.rows(&query)[0] as usize;
-        self.indices.prefetch(row);
-        self.distances.prefetch(row);
+    fn announce(&self, queries: &Tree, positions: Range<usize>) {
+        for position in positions {
+            let row = self.queries.rows(&queries.label(position))[0] as usize;
+            self.indices.prefetch(row);
+            self.distances.prefetch(row);
+        }
     }
 
     fn accept(&mut self, query: u32, hits: &[Hit]) -> Result<()> {

@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use rayon::prelude::*;
 
 use super::distinct::Groups;
-use super::engine::{Engine, Sink, scan_size};
+use super::engine::{Engine, Sink, Task, scan_size};
 use super::lanes::BLOCK;
-use super::tree::{Labels, Tree};
+use super::tree::{Labels, QUERY_LEAF, Tree};
 use super::{Hit, Request, check_margin};
 use crate::cancel::Cancel;
 use crate::error::{Result, require};
@@ -49,7 +49,7 @@ pub fn search(
     // Few queries cannot repay a deep donor tree.
     let donor_leaf = (donors.len() / queries.len().max(1) / 4).clamp(scan_size(donors.dim()), 4096);
     let (query_side, donor_side) = rayon::join(
-        || index(queries, BLOCK, request, cancel),
+        || index(queries, QUERY_LEAF, request, cancel),
         || index(donors, donor_leaf, request, cancel),
     );
     let ((query_groups, query_tree), (donor_groups, donor_tree)) = (query_side?, donor_side?);
@@ -121,7 +121,7 @@ fn collect(engine: &Engine, donors: &Groups) -> Result<Lists> {
     ensure_fits(engine.queries.len().saturating_mul(usual_len), ENTRY_BYTES)?;
     let sizes = (donors.sizes.len() < donors.of.len()).then_some(&donors.sizes[..]);
     let surplus = &AtomicUsize::new(0);
-    let run = |task: &&[usize]| {
+    let run = |task: &Task| {
         let lists = Lists::with_capacity(task.len() * BLOCK, usual_len);
         let mut collector = Collector { engine, sizes, usual_len, surplus, lists };
         engine.run(task, &mut collector).map(|()| collector.lists)

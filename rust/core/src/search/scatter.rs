@@ -2,6 +2,10 @@
 
 use std::marker::PhantomData;
 
+const CACHE_LINE: usize = 64;
+/// Past this many cells, the processor sees the pattern for itself.
+const MAX_PREFETCHED: usize = 64;
+
 /// Starts to load a cache line that will soon be needed.
 #[inline(always)]
 pub fn prefetch<T>(address: *const T) {
@@ -33,8 +37,10 @@ impl<'a, T: Copy> SharedRows<'a, T> {
     #[inline]
     pub fn prefetch(&self, row: usize) {
         let start = self.first.wrapping_add(row * self.width);
-        for at in (0..self.width.min(64)).step_by(64 / size_of::<T>()) {
+        let mut at = 0;
+        while at < self.width.min(MAX_PREFETCHED) {
             prefetch(start.wrapping_add(at));
+            at += CACHE_LINE / size_of::<T>();
         }
         prefetch(start.wrapping_add(self.width - 1));
     }

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use fearless_simd::{Simd, dispatch};
 
-use super::Node;
 use super::split::{Partition, choose_cut, extent};
+use super::{Node, QUERY_LEAF};
 use crate::cancel::Cancel;
 use crate::error::Result;
 use crate::search::Request;
@@ -19,6 +19,7 @@ const MIN_PARALLEL_POINTS: usize = 4096;
 pub struct Outline {
     pub nodes: Vec<Node>,
     pub bounds: Vec<[f64; 2]>,
+    pub blocks: Vec<Range<u32>>,
     pub has_pile: bool,
 }
 
@@ -75,6 +76,7 @@ impl Plan<'_> {
         for child in children {
             outline.nodes.extend(child.nodes);
             outline.bounds.extend(child.bounds);
+            outline.blocks.extend(child.blocks);
             outline.has_pile |= child.has_pile;
         }
         Ok(outline)
@@ -111,7 +113,7 @@ impl Task<'_> {
         Ok(())
     }
 
-    /// Records a node. Unless it is a leaf, divides it and says where its right half begins.
+    /// Records a node and divides it. Unless it is a leaf, says where its right child begins.
     #[inline(always)]
     fn add_node<S: Simd>(&mut self, simd: S, range: Range<usize>, depth: usize) -> Option<usize> {
         let (mut axis, mut widest, mut span) = (0, 0.0, [0.0; 2]);
@@ -123,18 +125,25 @@ impl Task<'_> {
                 (axis, widest, span) = (index, width, bounds);
             }
         }
-        let (start, len) = ((self.offset + range.start) as u32, range.len() as u32);
-        let mut node = Node { start, len, right: 0, axis: axis as u32, cut: span[0] };
-        let left = if range.len() <= self.plan.leaf_size {
-            None
+        let (start, len) = ((self.offset + range.start) as u32, range.len());
+        let is_leaf = len <= self.plan.leaf_size;
+        let mut cut = span[0];
+        let left = if len <= BLOCK || (is_leaf && len > QUERY_LEAF) {
+            len
         } else if widest == 0.0 || depth >= MAX_CUT_DEPTH {
             self.outline.has_pile |= widest == 0.0;
-            Some((range.len() / 2).next_multiple_of(BLOCK))
+            (len / 2).next_multiple_of(BLOCK)
         } else {
-            node.cut = choose_cut(simd, &self.columns[axis][range.start..], range.len(), span);
-            Some(self.partition.apply(simd, &mut self.columns, range.clone(), axis, node.cut))
+            cut = choose_cut(simd, &self.columns[axis][range.start..], len, span);
+            self.partition.apply(simd, &mut self.columns, range.clone(), axis, cut)
         };
-        self.outline.nodes.push(node);
-        left.map(|left| range.start + left)
+        self.outline.nodes.push(Node { start, len: len as u32, right: 0, axis: axis as u32, cut });
+        if len <= BLOCK {
+            self.outline.blocks.push(start..start + len as u32);
+        } else if len <= QUERY_LEAF {
+            let middle = start + left.clamp(len - BLOCK, BLOCK) as u32;
+            self.outline.blocks.extend([start..middle, middle..start + len as u32]);
+        }
+        (!is_leaf).then_some(range.start + left)
     }
 }

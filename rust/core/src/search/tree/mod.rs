@@ -8,11 +8,16 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::Request;
-use super::lanes::BLOCK;
+use super::lanes::{BLOCK, OCTET};
+use super::scatter::prefetch;
 use crate::cancel::Cancel;
 use crate::error::Result;
 use crate::memory::ensure_fits;
 use crate::points::Points;
+pub use split::extent;
+
+/// The leaf size at which a tree is also divided into blocks, and the least allowed.
+pub const QUERY_LEAF: usize = 2 * BLOCK;
 
 /// Nodes are in preorder, so a left child follows its parent.
 #[derive(Debug, Clone, Copy)]
@@ -27,6 +32,12 @@ pub struct Node {
 }
 
 impl Node {
+    /// Whether a search reads all its points, in place of visiting its children.
+    #[inline(always)]
+    pub fn is_scanned(&self, scan_size: usize) -> bool {
+        self.right == 0 || self.len as usize <= scan_size
+    }
+
     #[inline(always)]
     pub fn positions(&self) -> Range<usize> {
         self.start as usize..self.start as usize + self.len as usize
@@ -90,6 +101,16 @@ impl Tree {
         self.columns[self.dim * self.stride + position].to_bits() as u32
     }
 
+    /// Starts to load sixteen points and their labels, if the tree has them.
+    #[inline(always)]
+    pub fn prefetch<const DIM: usize>(&self, position: usize) {
+        for column in 0..=DIM {
+            let first = self.columns.as_ptr().wrapping_add(column * self.stride + position);
+            prefetch(first);
+            prefetch(first.wrapping_add(OCTET));
+        }
+    }
+
     #[inline(always)]
     pub fn nodes(&self) -> &[Node] {
         &self.outline.nodes
@@ -101,7 +122,18 @@ impl Tree {
         &self.outline.bounds[node * self.dim..][..self.dim]
     }
 
-    /// Whether more points coincide than a leaf can hold.
+    /// The `bounds` of every node in turn.
+    pub fn all_bounds(&self) -> &[[f64; 2]] {
+        &self.outline.bounds
+    }
+
+    /// Runs of nearby points, none longer than `BLOCK`. They cover the tree if its leaf size is
+    /// `QUERY_LEAF`.
+    pub fn blocks(&self) -> &[Range<u32>] {
+        &self.outline.blocks
+    }
+
+    /// Whether more points coincide than a block can hold.
     pub fn has_pile(&self) -> bool {
         self.outline.has_pile
     }

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use fearless_simd::{f64x8, mask64x8, prelude::*};
+use fearless_simd::{f64x8, mask32x8, mask64x8, prelude::*, u32x8};
 
 use crate::search::lanes::{BLOCK, OCTET, first_lanes, load};
 
@@ -94,15 +94,15 @@ fn cut_between_blocks<S: Simd>(simd: S, values: &[f64], len: usize, span: [f64; 
     cut
 }
 
-/// Working space for dividing a node.
+/// Working space for dividing a node: the places of the points on the wrong side of its cut.
 pub struct Partition {
-    goes_left: Vec<u8>,
-    right: Vec<f64>,
+    too_high: Vec<u32>,
+    too_low: Vec<u32>,
 }
 
 impl Partition {
     pub fn new(len: usize) -> Self {
-        Self { goes_left: vec![0; len / OCTET], right: vec![0.0; len + OCTET] }
+        Self { too_high: vec![0; len / 2 + OCTET], too_low: vec![0; len / 2 + OCTET] }
     }
 
     /// Moves the points below `cut` to the front of `range`, and counts them.
@@ -115,38 +115,44 @@ impl Partition {
         axis: usize,
         cut: f64,
     ) -> usize {
-        let (len, whole) = (range.len(), range.len() - range.len() % OCTET);
         let keys = &columns[axis][range.start..];
-        let goes_left = &mut self.goes_left[..len / OCTET];
-        for (bits, octet) in goes_left.iter_mut().zip(keys.chunks_exact(OCTET)) {
-            *bits = f64x8::from_slice(simd, octet).simd_lt(cut).to_bitmask() as u8;
-        }
-        let tail_left = load_tail(simd, keys, whole, len, cut).simd_lt(cut);
-        let mut left = 0;
+        let left = count_below(simd, keys, range.len(), cut);
+        let strays = find::<S, false>(simd, keys, 0..left, cut, &mut self.too_high);
+        find::<S, true>(simd, keys, left..range.len(), cut, &mut self.too_low);
         for column in columns {
-            let (values, spill) = (&mut column[range.start..], &mut self.right[..]);
-            let tail = load_tail(simd, values, whole, len, 0.0);
-            left = 0;
-            for (index, &bits) in goes_left.iter().enumerate() {
-                let at = index * OCTET;
-                let (octet, mask) =
-                    (load(simd, values, at), mask64x8::from_bitmask(simd, bits.into()));
-                // Whole vectors are stored. Their spare lanes fall on values already read.
-                octet.compress(mask).store_slice(&mut values[left..left + OCTET]);
-                octet.compress(!mask).store_slice(&mut spill[at - left..at - left + OCTET]);
-                left += bits.count_ones() as usize;
+            let values = &mut column[range.clone()];
+            for (&high, &low) in self.too_high[..strays].iter().zip(&self.too_low) {
+                values.swap(high as usize, low as usize);
             }
-            tail.compress(!tail_left).store_slice(&mut spill[whole - left..][..OCTET]);
-            let (tail, count) =
-                (tail.compress(tail_left), tail_left.to_bitmask().count_ones() as usize);
-            if left + OCTET <= len {
-                tail.store_slice(&mut values[left..left + OCTET]);
-            } else {
-                values[left..left + count].copy_from_slice(&tail.as_slice()[..count]);
-            }
-            left += count;
-            values[left..len].copy_from_slice(&spill[..len - left]);
         }
         left
     }
+}
+
+/// Lists the places in `range` whose values are, or are not, below the cut, and counts them.
+#[inline(always)]
+fn find<S: Simd, const BELOW: bool>(
+    simd: S,
+    values: &[f64],
+    range: Range<usize>,
+    cut: f64,
+    found: &mut [u32],
+) -> usize {
+    let mut places = u32x8::from_fn(simd, |lane| lane as u32) + range.start as u32;
+    let (mut count, flip) = (0, if BELOW { 0 } else { first_lanes(OCTET) });
+    for octet in values[range.clone()].chunks_exact(OCTET) {
+        let bits = f64x8::from_slice(simd, octet).simd_lt(cut).to_bitmask() ^ flip;
+        places
+            .compress(mask32x8::from_bitmask(simd, bits))
+            .store_slice(&mut found[count..count + OCTET]);
+        count += bits.count_ones() as usize;
+        places += OCTET as u32;
+    }
+    let rest = range.len() % OCTET;
+    let tail = load_tail(simd, values, range.end - rest, range.end, cut);
+    let bits = (tail.simd_lt(cut).to_bitmask() ^ flip) & first_lanes(rest);
+    places
+        .compress(mask32x8::from_bitmask(simd, bits))
+        .store_slice(&mut found[count..count + OCTET]);
+    count + bits.count_ones() as usize
 }

@@ -5,17 +5,19 @@
 
 use fearless_simd::{f32x16, prelude::*, u32x16};
 
-use super::lanes::BLOCK;
+use crate::search::lanes::BLOCK;
 
 const NO_DONOR: u32 = f32::INFINITY.to_bits();
-/// Keys inserted in one pass over the slots.
+/// Donors offered at once: enough independent sums to hide the latency of each.
+pub const TILE: usize = 8;
+/// Offers inserted in one pass over the slots.
 const BATCH: usize = 4;
 /// The most donors that may be offered between two calls of `settle`.
 pub const MAX_OFFERS: usize = 128;
 
 pub struct Shortlist<S: Simd> {
     slots: Vec<u32x16<S>>,
-    offers: Vec<u32x16<S>>,
+    offers: Vec<f32x16<S>>,
     offer_count: usize,
     /// The position in the donor tree that each ticket stands for.
     positions: Vec<u32>,
@@ -30,7 +32,7 @@ impl<S: Simd> Shortlist<S> {
         let empty = u32x16::splat(simd, NO_DONOR);
         Self {
             slots: vec![empty; slots],
-            offers: vec![empty; MAX_OFFERS + BATCH],
+            offers: vec![f32x16::splat(simd, 0.0); MAX_OFFERS + BATCH],
             offer_count: 0,
             positions: vec![0; tickets],
             tickets_used: 0,
@@ -44,60 +46,60 @@ impl<S: Simd> Shortlist<S> {
         self.tickets_used = 0;
     }
 
-    /// No donor that was offered, and is not in an earlier slot than the last, is nearer.
+    /// The powers in the last two slots, rounded down. No donor that dropped out is nearer.
     #[inline(always)]
-    pub fn threshold(&self) -> f32x16<S> {
-        f32x16::from_bits(self.slots[self.slots.len() - 1] & !self.ticket_mask)
+    pub fn last_two_powers(&self) -> [f32x16<S>; 2] {
+        let last = &self.slots[self.slots.len() - 2..];
+        [
+            f32x16::from_bits(last[0] & !self.ticket_mask),
+            f32x16::from_bits(last[1] & !self.ticket_mask),
+        ]
     }
 
-    /// Offers the donors from position `first` on; only the first `count` are real.
+    /// Offers the donors from position `first` on. `settle` takes in those that are below the
+    /// threshold in any lane.
     #[inline(always)]
-    pub fn offer<const N: usize>(
-        &mut self,
-        powers: [f32x16<S>; N],
-        threshold: f32x16<S>,
-        first: usize,
-        count: usize,
-    ) {
-        let offers = &mut self.offers[self.offer_count..][..N];
-        let ticket = self.tickets_used + self.offer_count;
-        let positions = &mut self.positions[ticket..][..N];
+    pub fn offer(&mut self, powers: [f32x16<S>; TILE], threshold: f32x16<S>, first: usize) {
+        let positions = &mut self.positions[self.tickets_used + self.offer_count..][..TILE];
+        let offers = &mut self.offers[self.offer_count..][..TILE];
         let mut taken = 0;
         for (index, power) in powers.into_iter().enumerate() {
             // Always written, and kept only by moving on: a branch here would be unpredictable.
-            offers[taken % N] = power.to_bits();
-            positions[taken % N] = (first + index) as u32;
-            taken += usize::from(power.simd_lt(threshold).any_true() & (index < count));
+            offers[taken % TILE] = power;
+            positions[taken % TILE] = (first + index) as u32;
+            taken += usize::from(power.simd_lt(threshold).any_true());
         }
         self.offer_count += taken;
     }
 
-    /// Moves the offers into the slots. Says whether there were any.
     #[inline(always)]
-    pub fn settle(&mut self, simd: S) -> bool {
+    pub fn settle(&mut self, simd: S) {
         let count = std::mem::take(&mut self.offer_count);
-        if count == 0 {
-            return false;
-        }
-        self.offers[count..count + BATCH].fill(u32x16::splat(simd, NO_DONOR));
-        for batch in self.offers[..count.next_multiple_of(BATCH)].as_chunks::<BATCH>().0 {
-            let mut keys = *batch;
-            for key in &mut keys {
-                *key = *key & !self.ticket_mask | self.tickets_used as u32;
-                self.tickets_used += 1;
-            }
-            for slot in &mut self.slots {
-                let mut kept = *slot;
-                for key in &mut keys {
-                    (kept, *key) = (kept.min(*key), kept.max(*key));
-                }
-                *slot = kept;
-            }
+        self.offers[count..count + BATCH].fill(f32x16::splat(simd, f32::INFINITY));
+        for batch in 0..count.div_ceil(BATCH) {
+            self.insert(simd, self.offers.as_chunks::<BATCH>().0[batch]);
         }
         if self.tickets_used + MAX_OFFERS + BLOCK > self.positions.len() {
             self.reissue_tickets(simd);
         }
-        true
+    }
+
+    /// The donors get the next tickets.
+    #[inline(always)]
+    fn insert(&mut self, simd: S, powers: [f32x16<S>; BATCH]) {
+        let mut keys = [self.slots[0]; BATCH];
+        let first_ticket = u32x16::splat(simd, self.tickets_used as u32);
+        for (index, (key, power)) in keys.iter_mut().zip(powers).enumerate() {
+            *key = power.to_bits() & !self.ticket_mask | (first_ticket + index as u32);
+        }
+        self.tickets_used += BATCH;
+        for slot in &mut self.slots {
+            let mut kept = *slot;
+            for key in &mut keys {
+                (kept, *key) = (kept.min(*key), kept.max(*key));
+            }
+            *slot = kept;
+        }
     }
 
     /// The position of each lane's donor in a slot.

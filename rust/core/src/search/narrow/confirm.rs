@@ -2,10 +2,10 @@
 
 use fearless_simd::{f64x8, prelude::*};
 
-use super::Hit;
-use super::engine::Engine;
-use super::lanes::{BLOCK, OCTET, add_exact, load, root};
 use super::shortlist::Shortlist;
+use crate::search::engine::Engine;
+use crate::search::lanes::{BLOCK, OCTET, add_exact, load, root};
+use crate::search::{Hit, sort_nearly_sorted};
 
 pub struct Confirmed {
     /// `per_query` hits for each lane in turn.
@@ -22,7 +22,7 @@ impl Confirmed {
 
     /// `start` is the position of the block's first query.
     #[inline(always)]
-    pub fn measure<S: Simd, const SQUARED: bool>(
+    pub fn measure<S: Simd, const SQUARED: bool, const DIM: usize>(
         &mut self,
         simd: S,
         engine: &Engine,
@@ -34,7 +34,7 @@ impl Confirmed {
         for slot in 0..self.per_query {
             let donors = shortlist.donors(slot);
             let mut powers = [f64x8::splat(simd, 0.0); 2];
-            for (axis, &weight) in engine.request.metric.weights().iter().enumerate() {
+            for (axis, &weight) in engine.request.metric.weights()[..DIM].iter().enumerate() {
                 let (queries, column) = (engine.queries.column(axis), engine.donors.column(axis));
                 let mut values = [0.0; BLOCK];
                 for (value, &donor) in values.iter_mut().zip(&donors) {
@@ -65,19 +65,8 @@ impl Confirmed {
     pub fn sorted(&mut self, lane: usize) -> &[Hit] {
         let hits = &mut self.hits[lane * self.per_query..][..self.per_query];
         if self.unsorted >> lane & 1 == 1 {
-            insertion_sort(hits);
+            sort_nearly_sorted(hits);
         }
         hits
-    }
-}
-
-/// The hits are already nearly in order.
-fn insertion_sort(hits: &mut [Hit]) {
-    for next in 1..hits.len() {
-        let mut at = next;
-        while at > 0 && hits[at].rank() < hits[at - 1].rank() {
-            hits.swap(at, at - 1);
-            at -= 1;
-        }
     }
 }
