@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::metric::Norm;
 
 /// The filters pay k for each insertion, so beyond this the exact search is faster.
-const MAX_FILTERED_K: usize = 256;
+const MAX_FILTERED_K: usize = 400;
 
 /// Some blocks of queries, by position in their tree.
 pub type Task<'a> = &'a [Range<u32>];

@@ -43,40 +43,40 @@ pub fn opposite_arm_knn(
     ensure_fits(len.saturating_mul(k), size_of::<i64>() + size_of::<f64>())?;
 
     let build = |side| Arm::new(points, &rows_of(arm, side), request, cancel);
-    let (control, treated) = rayon::join(|| build(false), || build(true));
+    let ((control, treated), (indices, distances)) = rayon::join(
+        || rayon::join(|| build(false), || build(true)),
+        || (resident_zeros(len * k, cancel), resident_zeros(len * k, cancel)),
+    );
     let (control, treated) = (control?, treated?);
+    let mut table = Table { indices: indices?, distances: distances? };
 
-    let mut table = Table { indices: vec![0; len * k], distances: vec![0.0; len * k] };
-    rayon::join(|| touch_pages(&mut table.indices), || touch_pages(&mut table.distances));
     let indices = &SharedRows::new(&mut table.indices, k);
     let distances = &SharedRows::new(&mut table.distances, k);
-    [(&control, &treated), (&treated, &control)].into_par_iter().try_for_each(
-        |(queries, donors)| {
-            let engine = Engine::new(&queries.tree, &donors.tree, request, 0.0, cancel)?;
-            engine.tasks().into_par_iter().with_max_len(1).try_for_each(|task| {
-                engine.run(
-                    task,
-                    &mut Writer {
-                        queries,
-                        donors,
-                        k,
-                        indices,
-                        distances,
-                        cancel,
-                        expanded: Vec::new(),
-                    },
-                )
-            })
-        },
-    )?;
+    let fill = |queries: &Arm, donors: &Arm| {
+        let engine = Engine::new(&queries.tree, &donors.tree, request, 0.0, cancel)?;
+        engine.tasks().into_par_iter().with_max_len(1).try_for_each(|task| {
+            let expanded = Vec::new();
+            let mut writer = Writer { queries, donors, k, indices, distances, cancel, expanded };
+            engine.run(task, &mut writer)
+        })
+    };
+    let (one_way, other_way) =
+        rayon::join(|| fill(&control, &treated), || fill(&treated, &control));
+    one_way.and(other_way)?;
     Ok(table)
 }
 
-/// Scattered first writes would have threads fault on the same pages at once.
-fn touch_pages<T: Default + Send>(table: &mut [T]) {
-    table.par_chunks_mut(1 << 19).for_each(|part| {
-        part.iter_mut().step_by(512).for_each(|cell| *std::hint::black_box(cell) = T::default());
-    });
+/// Touches each page in order, since scattered first writes make threads fault on the same ones.
+fn resident_zeros<T: Copy + Default + Send>(len: usize, cancel: &Cancel) -> Result<Vec<T>> {
+    const PAGE: usize = 4096;
+    let (mut zeros, per_page) = (vec![T::default(); len], PAGE / size_of::<T>());
+    zeros.par_chunks_mut(1024 * per_page).try_for_each(|part| {
+        for cell in part.iter_mut().step_by(per_page) {
+            *std::hint::black_box(cell) = T::default();
+        }
+        cancel.check()
+    })?;
+    Ok(zeros)
 }
 
 fn rows_of(arm: &[bool], side: bool) -> Vec<u32> {

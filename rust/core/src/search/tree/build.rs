@@ -33,7 +33,7 @@ pub fn arrange(
     let len = columns[0].len();
     let task_size = match rayon::current_num_threads() {
         1 => len,
-        threads => (len / threads).max(MIN_PARALLEL_POINTS).max(leaf_size),
+        threads => (len / (3 * threads)).max(MIN_PARALLEL_POINTS).max(leaf_size),
     };
     let plan = Plan { request, cancel, leaf_size, task_size, scales: request.metric.scales() };
     plan.grow(columns, 0, 0)

@@ -18,7 +18,7 @@ pub struct Candidates<S: Simd> {
     k: usize,
     /// The least keys, in order; more than k of them.
     sorted: Vec<u64x8<S>>,
-    /// Keys pushed out of `sorted` that may still tie with the k-th.
+    /// Keys pushed out of `sorted`; some may tie with the k-th.
     spilled: Vec<u64>,
 }
 
@@ -40,9 +40,8 @@ impl<S: Simd> Candidates<S> {
         power_of(self.sorted[(self.k - 1) / OCTET][(self.k - 1) % OCTET])
     }
 
-    /// A donor of at least the power `threshold` is of no use.
     #[inline(always)]
-    pub fn insert(&mut self, simd: S, power: f32, position: usize, threshold: f32) {
+    pub fn insert(&mut self, simd: S, power: f32, position: usize) {
         let key = u64::from(power.to_bits()) << 32 | position as u64;
         let mut previous = u64x8::splat(simd, 0);
         for keys in &mut self.sorted {
@@ -51,30 +50,41 @@ impl<S: Simd> Candidates<S> {
             previous = *keys;
             *keys = keys.min(key).max(shifted);
         }
-        let dropped = previous[OCTET - 1].max(key);
-        if power_of(dropped) < threshold {
-            self.spilled.push(dropped);
-        }
+        self.spilled.push(previous[OCTET - 1].max(key));
     }
 
-    /// Says whether too many donors tie for these candidates to be worth keeping.
+    /// Forgets useless spilled keys. Gives false if too many remain to be worth keeping.
     #[inline(always)]
-    pub fn overflows(&mut self, threshold: f32) -> bool {
+    pub fn prune(&mut self, threshold: f32) -> bool {
+        if !self.is_full_below(threshold) {
+            self.spilled.clear();
+        }
         if self.spilled.len() < 2 * MAX_SPILLED {
-            return false;
+            return true;
         }
         self.spilled.retain(|&key| power_of(key) < threshold);
-        self.spilled.len() > MAX_SPILLED
+        self.spilled.len() <= MAX_SPILLED
     }
 
     /// Lists the donors below the threshold, those in `sorted` first and in order.
     #[inline(always)]
     pub fn positions_below(&self, threshold: f32, positions: &mut Vec<u32>) {
+        let (limit, mut count) = (u64::from(threshold.to_bits()) << 32, 0);
         positions.clear();
-        for keys in self.sorted.iter().map(|keys| keys.as_slice()).chain([&self.spilled[..]]) {
-            positions.extend(
-                keys.iter().filter(|&&key| power_of(key) < threshold).map(|&key| key as u32),
-            );
+        for keys in &self.sorted {
+            positions.extend(keys.to_array().map(|key| key as u32));
+            count += keys.simd_lt(limit).to_bitmask().count_ones() as usize;
         }
+        positions.truncate(count);
+        if self.is_full_below(threshold) {
+            positions
+                .extend(self.spilled.iter().filter(|&&key| key < limit).map(|&key| key as u32));
+        }
+    }
+
+    /// If not, no spilled key is below the threshold either. That is the case without ties.
+    #[inline(always)]
+    fn is_full_below(&self, threshold: f32) -> bool {
+        power_of(self.sorted[self.sorted.len() - 1][OCTET - 1]) < threshold
     }
 }

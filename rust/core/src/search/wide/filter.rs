@@ -136,20 +136,21 @@ impl<'a, S: Simd, const SQUARED: bool> Filter<'a, S, SQUARED> {
     #[inline(always)]
     fn admit(&mut self, lane: usize, first: usize, count: usize) {
         let (candidates, threshold) = (&mut self.candidates[lane], self.threshold[lane]);
+        if !candidates.prune(threshold) {
+            self.busy &= !(1 << lane);
+            return;
+        }
         let mut useful = 0;
         for (index, power) in self.powers[lane].iter().enumerate() {
             useful |= power.simd_lt(threshold).to_bitmask() << (index * BLOCK);
         }
         for donor in each_lane(useful & u64::MAX >> (SLAB - count)) {
             let power = self.powers[lane][donor / BLOCK][donor % BLOCK];
-            candidates.insert(self.simd, power, first + donor, threshold);
+            candidates.insert(self.simd, power, first + donor);
         }
         let here = mask32x16::from_bitmask(self.simd, 1 << lane);
         self.kth_power =
             here.select(f32x16::splat(self.simd, candidates.kth_power()), self.kth_power);
-        if candidates.overflows(threshold) {
-            self.busy &= !(1 << lane);
-        }
     }
 }
 
