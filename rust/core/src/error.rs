@@ -15,7 +15,7 @@ pub enum Error {
     #[error("Distances between these points overflow float64. Rescale the columns or the weights.")]
     Overflow,
     #[error(
-        "The answer needs about {:.1} GB, which does not fit in memory. \
+        "The answer needs {:.1} GB or more, which does not fit in memory. \
          Ask for fewer neighbours, or search fewer rows at a time.",
         *bytes as f64 / 1e9
     )]
