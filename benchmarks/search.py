@@ -2,8 +2,8 @@
 
     python benchmarks/search.py [--quick]
 
-Times are process CPU seconds, except in the comparison of one thread with two.
-Each is the best of three, except that a peer slower than 1.5 s runs once.
+Times are process CPU seconds, the best of three; a peer slower than 1.5 s runs once.
+One thread is compared with two by the wall clock, the best of nine.
 """
 
 import argparse
@@ -186,7 +186,11 @@ def compare_forms(cell: Cell) -> None:
     dense = partial(opposite_arm_knn, z, arm, cell.k, cell.metric)
     ragged = partial(search, k=cell.k, metric=cell.metric, threads=1)
     treated, control = z[arm], z[~arm]
-    one, two = (best_time(partial(dense, threads=n), time.perf_counter) for n in (1, 2))
+    # Any other process spoils a timing on two cores, so these take turns, several times.
+    turns = [
+        [best_time(partial(dense, threads=n), time.perf_counter) for n in (1, 2)] for _ in range(3)
+    ]
+    one, two = np.min(turns, axis=0)
     both_ways = best_time(lambda: (ragged(treated, control), ragged(control, treated)))
     print(f"| {cell} | {one:.3f} | {two:.3f} | {one / two:.2f} | {both_ways:.3f} |", flush=True)
 
