@@ -1,6 +1,8 @@
 """The calls that users make."""
 
 from collections.abc import Hashable, Sequence
+from inspect import signature
+from types import SimpleNamespace
 from typing import Any
 
 from cfmatch.cohort import Cohort, Roles
@@ -73,35 +75,57 @@ def match(
         threads: The most threads to use. It never changes a number.
         progress: Whether to show a progress bar; by default on long, interactive work.
     """
-    if outcome is None:
-        raise InputError("outcome is None. Name the column that holds the outcome.")
-    chosen = resolve_geometry(geometry)
-    if k == "auto" and not chosen.uses_outcomes:
-        k = 1
-    settings = Settings(
-        estimand,
-        level,
-        ("aipw" if chosen.uses_outcomes else "corrected") if estimator is None else estimator,
-        chosen,
-        abstain,
-        Rules(k, max_k, epsilon, threads),
-        Learning(outcome_model, propensity_model, folds, repeats, seed, Workers(threads, progress)),
-    )
-    roles = Roles(
-        treatment,
-        outcome,
-        covariates,
-        treated,
-        categorical,
-        id,
-        missing,
-        sampling_weights,
-        cluster,
-        propensity_model if isinstance(propensity_model, str) else None,
-    )
+    options = locals()
     with serial_blas():
-        cohort = Cohort.from_table(data, roles)
+        cohort, settings = prepare(**options)
         nuisances = learn(cohort, settings)
         require_overlap(cohort, nuisances.own.propensity, estimand)
-        analysis = Analysis(cohort, settings, nuisances, chosen.embed(cohort, nuisances))
+        analysis = Analysis(cohort, settings, nuisances, settings.geometry.embed(cohort, nuisances))
         return Result(analysis, effect(cohort, analysis.headline))
+
+
+def prepare(
+    data: Any, *, coordinates: Sequence[Hashable] | None = None, **options: Any
+) -> tuple[Cohort, Settings]:
+    """Check `match`'s arguments, whose defaults apply, and read the table.
+
+    `coordinates` names the columns to carry along, when they are not the geometry's own.
+    """
+    bound = signature(match).bind(data, **options)
+    bound.apply_defaults()
+    given = SimpleNamespace(**bound.arguments)
+    if given.outcome is None:
+        raise InputError("outcome is None. Name the column that holds the outcome.")
+    geometry = resolve_geometry(given.geometry)
+    usual_estimator = "aipw" if geometry.uses_outcomes else "corrected"
+    k = 1 if given.k == "auto" and not geometry.uses_outcomes else given.k
+    settings = Settings(
+        given.estimand,
+        given.level,
+        usual_estimator if given.estimator is None else given.estimator,
+        geometry,
+        given.abstain,
+        Rules(k, given.max_k, given.epsilon, given.threads),
+        Learning(
+            given.outcome_model,
+            given.propensity_model,
+            given.folds,
+            given.repeats,
+            given.seed,
+            Workers(given.threads, given.progress),
+        ),
+    )
+    roles = Roles(
+        given.treatment,
+        given.outcome,
+        given.covariates,
+        given.treated,
+        given.categorical,
+        given.id,
+        given.missing,
+        given.sampling_weights,
+        given.cluster,
+        given.propensity_model if isinstance(given.propensity_model, str) else None,
+        getattr(geometry, "columns", ()) if coordinates is None else coordinates,
+    )
+    return Cohort.from_table(data, roles), settings

@@ -41,6 +41,7 @@ class Predicted:
     mu: Floats
     spread: Floats
     propensity: Floats
+    coordinates: Floats | None = None  # the columns that a geometry takes as given
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,20 @@ class Nuisances:
     noise: Floats  # the residual variance in each arm
     surfaces: CrossFit
     assignment: CrossFit | None  # None when the propensity is known
+    limits: tuple[float, float]  # of a mean outcome
     dealings: tuple[Ints, ...]
     learning: Learning
+
+    def predict(self, x: Floats, known_propensity: Floats | None = None) -> Predicted:
+        """What the models say of new rows."""
+        surfaces = self.surfaces.predict(x)
+        if self.assignment is not None:
+            propensity = _inside(self.assignment.predict(x).mean[:, 0])
+        elif known_propensity is not None:
+            propensity = known_propensity
+        else:
+            propensity = np.full(len(x), float(self.learning.propensity_model))
+        return Predicted(x, np.clip(surfaces.mean, *self.limits), surfaces.spread, propensity)
 
 
 def in_arm(values: Floats, arm: Bools) -> Floats:
@@ -103,14 +116,15 @@ def _assemble(
         propensity = cohort.propensity
     else:
         propensity = np.full(len(arm), float(learning.propensity_model))
-    mu = surfaces.out_of_fold.mean
-    if cohort.binary:
-        mu = np.clip(mu, 0, 1)
+    limits = (0.0, 1.0) if cohort.binary else (-np.inf, np.inf)
+    mu = np.clip(surfaces.out_of_fold.mean, *limits)
     fitted = in_arm(mu, arm)
     residuals = cohort.y - fitted
     noise = np.bincount(arm, weights * residuals**2) / np.bincount(arm, weights)
-    own = Predicted(cohort.x, mu, surfaces.out_of_fold.spread, propensity)
-    return Nuisances(own, fitted, residuals, noise, surfaces, assignment, dealings, learning)
+    own = Predicted(cohort.x, mu, surfaces.out_of_fold.spread, propensity, cohort.coordinates)
+    return Nuisances(
+        own, fitted, residuals, noise, surfaces, assignment, limits, dealings, learning
+    )
 
 
 def fit_nuisances(cohort: Cohort, learning: Learning) -> Nuisances:
