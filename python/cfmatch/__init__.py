@@ -2,6 +2,7 @@
 
 from cfmatch import geometry, kernels
 from cfmatch.api import match
+from cfmatch.compare import evaluate
 from cfmatch.errors import CfmatchError, CfmatchWarning, InputError, OverlapError
 from cfmatch.results import Result
 
@@ -11,6 +12,7 @@ __all__ = [
     "InputError",
     "OverlapError",
     "Result",
+    "evaluate",
     "geometry",
     "kernels",
     "match",
