@@ -2,8 +2,52 @@
 
 from cfmatch.geometry.auto import Auto
 from cfmatch.geometry.base import Embedding, Geometry
-from cfmatch.geometry.covariates import Euclidean
+from cfmatch.geometry.coordinates import Coordinates
+from cfmatch.geometry.covariates import PCA, Euclidean, Mahalanobis
+from cfmatch.geometry.forest import Forest
+from cfmatch.geometry.hybrid import Hybrid, HybridOCC
+from cfmatch.geometry.occ import OCC, RawOCC
+from cfmatch.geometry.propensity import Propensity
+from cfmatch.geometry.stretch import Stretch
+from cfmatch.geometry.surfaces import Counterfactual, Effect, Prognostic
 
-NAMED: dict[str, Geometry] = {geometry.name: geometry for geometry in (Auto(), Euclidean())}
+NAMED: dict[str, Geometry] = {
+    geometry.name: geometry
+    for geometry in (
+        Auto(),
+        Counterfactual(),
+        Hybrid(),
+        Stretch(),
+        OCC(),
+        RawOCC(),
+        HybridOCC(),
+        Prognostic(),
+        Effect(),
+        Forest(),
+        Euclidean(),
+        Mahalanobis(),
+        PCA(),
+        Propensity(),
+    )
+}
 
-__all__ = ["NAMED", "Auto", "Embedding", "Euclidean", "Geometry"]
+__all__ = [
+    "NAMED",
+    "OCC",
+    "PCA",
+    "Auto",
+    "Coordinates",
+    "Counterfactual",
+    "Effect",
+    "Embedding",
+    "Euclidean",
+    "Forest",
+    "Geometry",
+    "Hybrid",
+    "HybridOCC",
+    "Mahalanobis",
+    "Prognostic",
+    "Propensity",
+    "RawOCC",
+    "Stretch",
+]

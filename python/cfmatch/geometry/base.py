@@ -1,7 +1,7 @@
 """What every geometry is: a way to turn rows into points."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -25,6 +25,7 @@ class Geometry(ABC):
 
     name: ClassVar[str]
     uses_outcomes: ClassVar[bool] = True
+    columns: Sequence[Hashable] = ()  # of the table, read into `cohort.coordinates`
 
     @abstractmethod
     def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding: ...

@@ -2,10 +2,40 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from cfmatch._checks import require_flag, require_whole
+from cfmatch._types import Floats
 from cfmatch.cohort import Cohort
+from cfmatch.errors import InputError
 from cfmatch.geometry.base import Embedding, Geometry
+from cfmatch.geometry.placing import Projected, Scaled
 from cfmatch.learn import Nuisances
 from cfmatch.neighbors import Points
+
+_NO_VARIANCE = 1e-14  # as a share of the largest; below this lies rounding
+_EXPLAINED = 0.9
+
+
+def principal_axes(x: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The weighted sums of squares of `x` along its axes, largest first, and those axes.
+
+    Axes without variance, such as the sum of a category's levels, are left out.
+    """
+    x = x * np.sqrt(weights)[:, None]
+    wide = x.shape[1] > len(x)
+    squares, axes = np.linalg.eigh(x @ x.T if wide else x.T @ x)
+    kept = np.flatnonzero(squares > _NO_VARIANCE * len(squares) ** 0.5 * squares[-1])[::-1]
+    squares, axes = squares[kept], axes[:, kept]
+    return squares, x.T @ axes / np.sqrt(squares) if wide else axes
+
+
+def _straight_line(cohort: Cohort, place: Scaled | Projected) -> Embedding:
+    return Embedding(Points(place.apply(cohort.x), "l2"), place)
+
+
+def _column_scales(cohort: Cohort, standardize: bool) -> Floats:
+    return np.ones(cohort.x.shape[1]) if standardize else cohort.encoder.scale
 
 
 @dataclass(frozen=True)
@@ -16,6 +46,55 @@ class Euclidean(Geometry):
     name = "euclidean"
     uses_outcomes = False
 
+    def __post_init__(self) -> None:
+        require_flag("standardize", self.standardize)
+
     def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding:
-        scale = 1.0 if self.standardize else cohort.encoder.scale
-        return Embedding(Points(cohort.x * scale, "l2"), lambda rows: rows.x * scale)
+        return _straight_line(cohort, Scaled.of(_column_scales(cohort, self.standardize)))
+
+
+@dataclass(frozen=True)
+class Mahalanobis(Geometry):
+    """Distance in units of the pooled within-arm covariance."""
+
+    name = "mahalanobis"
+    uses_outcomes = False
+
+    def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding:
+        x, arm, weights = cohort.x, cohort.arm, cohort.weights
+        means = np.array([np.average(x, axis=0, weights=weights * (arm == a)) for a in (0, 1)])
+        squares, axes = principal_axes(x - means[arm.astype(int)], weights)
+        rows, columns = x.shape
+        if columns > rows - 2 and len(squares) >= rows - 2:
+            raise InputError(
+                f"The covariates encode to {columns:,} columns, and {rows:,} rows can give the "
+                f"covariance of at most {rows - 2:,}. Use fewer, or geometry='pca' or 'euclidean'."
+            )
+        return _straight_line(cohort, Projected(axes * np.sqrt((rows - 2) / squares)))
+
+
+@dataclass(frozen=True)
+class PCA(Geometry):
+    """Straight-line distance along the leading principal components.
+
+    Args:
+        components: How many; by default the fewest that hold 90% of the variance.
+        standardize: Whether columns are in standard deviations, or in their own units.
+    """
+
+    components: int | None = None
+    standardize: bool = True
+    name = "pca"
+    uses_outcomes = False
+
+    def __post_init__(self) -> None:
+        require_flag("standardize", self.standardize)
+        if self.components is not None:
+            require_whole("components", self.components, 1)
+
+    def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding:
+        scales = _column_scales(cohort, self.standardize)
+        center = np.average(cohort.x, axis=0, weights=cohort.weights)
+        squares, axes = principal_axes((cohort.x - center) * scales, cohort.weights)
+        count = self.components or np.searchsorted(squares.cumsum(), _EXPLAINED * squares.sum()) + 1
+        return _straight_line(cohort, Projected(scales[:, None] * axes[:, :count]))

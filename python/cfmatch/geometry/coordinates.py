@@ -1,0 +1,42 @@
+"""Matching on columns that the user made."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from cfmatch._checks import require_choice
+from cfmatch._types import Floats
+from cfmatch.cohort import Cohort
+from cfmatch.cohort.roles import _as_names
+from cfmatch.errors import InputError
+from cfmatch.geometry.base import Embedding, Geometry
+from cfmatch.learn import Nuisances, Predicted
+from cfmatch.neighbors import Points
+
+
+@dataclass(frozen=True)
+class Given:
+    """Rows that bring their own coordinates."""
+
+    def __call__(self, rows: Predicted) -> Floats:
+        if rows.coordinates is None:
+            raise InputError("New rows need the columns that were given to Coordinates.")
+        return rows.coordinates
+
+
+@dataclass(frozen=True)
+class Coordinates(Geometry):
+    """Numeric columns of the table, taken as they are, under the `"l1"` or `"l2"` norm."""
+
+    columns: Sequence[Hashable] = ()
+    metric: str = "l1"
+    name = "coordinates"
+    uses_outcomes = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "columns", _as_names("columns", self.columns))
+        if not self.columns:
+            raise InputError("Name the columns to match on: Coordinates(['score']).")
+        require_choice("metric", self.metric, ("l1", "l2"))
+
+    def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding:
+        return Embedding(Points(cohort.coordinates, self.metric), Given())

@@ -1,0 +1,148 @@
+"""Proximity in a forest that was grown to predict the effect (Eq. 8)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cfmatch._checks import require_whole
+from cfmatch._types import Floats, Ints
+from cfmatch.cohort import Cohort
+from cfmatch.errors import InputError
+from cfmatch.geometry.base import Embedding, Geometry
+from cfmatch.geometry.samples import bounded_rows, bounded_sample
+from cfmatch.learn import Nuisances, Predicted
+from cfmatch.learn.occ import pseudo_outcomes
+from cfmatch.neighbors import Points
+
+_ROWS_PER_ARM = 2_500
+_BLOCK = 2_048  # rows whose leaves are held at once
+
+
+@dataclass(frozen=True)
+class Partitions:
+    """The nodes of every tree, end to end. A leaf is its own child."""
+
+    roots: Ints
+    children: Ints  # nodes x 2
+    feature: Ints
+    threshold: Floats
+    leaf: Ints  # each node's number among the leaves; -1 for a split
+
+    @classmethod
+    def of(cls, forest: Any) -> "Partitions":
+        trees = [estimator.tree_ for estimator in forest.estimators_]
+        sizes = np.array([tree.node_count for tree in trees])
+        roots = np.cumsum(sizes) - sizes
+        left, right, feature, threshold = (
+            np.concatenate([getattr(tree, part) for tree in trees])
+            for part in ("children_left", "children_right", "feature", "threshold")
+        )
+        is_leaf = left < 0
+        children = np.column_stack([left, right]) + np.repeat(roots, sizes)[:, None]
+        children[is_leaf] = np.flatnonzero(is_leaf)[:, None]
+        leaf = np.where(is_leaf, np.cumsum(is_leaf) - 1, -1)
+        return cls(roots, children, np.maximum(feature, 0), threshold, leaf)
+
+    def indicators(self, x: Floats) -> Any:
+        """A sparse matrix of rows x leaves, with a 1 for each leaf that a row falls in."""
+        from scipy.sparse import csr_array
+
+        trees = len(self.roots)
+        node, moving = np.tile(self.roots, len(x)), np.arange(len(x) * trees)
+        while len(moving):
+            at = node[moving]
+            right = x[moving // trees, self.feature[at]] > self.threshold[at]
+            node[moving] = at = self.children[at, right.astype(int)]
+            moving = moving[self.leaf[at] < 0]
+        entries = np.ones(len(node)), self.leaf[node], np.arange(len(x) + 1) * trees
+        return csr_array(entries, shape=(len(x), self.leaf.max() + 1))
+
+
+@dataclass(frozen=True)
+class LeafSum:
+    """Places a row at the sum of its leaves' vectors."""
+
+    partitions: Partitions
+    vectors: Floats  # leaves x dimensions
+
+    def __call__(self, rows: Predicted) -> Floats:
+        blocks = np.array_split(rows.x, len(rows.x) // _BLOCK + 1)
+        return np.vstack([self.partitions.indicators(x) @ self.vectors for x in blocks])
+
+
+@dataclass(frozen=True)
+class Forest(Geometry):
+    """Units are close when they share leaves. At full rank, distance² is 1 - proximity.
+
+    Args:
+        model: An unfitted EconML `CausalForest` or `CausalForestDML`, or a scikit-learn
+            forest to grow on the AIPW scores. It replaces `trees` and `min_leaf`.
+        trees: Trees in the built-in forest.
+        min_leaf: The fewest rows in one of its leaves.
+        dim: Singular vectors of the leaf indicators to keep.
+    """
+
+    model: Any = None
+    trees: int = 100
+    min_leaf: int = 10
+    dim: int = 32
+    name = "forest"
+
+    def __post_init__(self) -> None:
+        for setting in ("trees", "min_leaf", "dim"):
+            require_whole(setting, getattr(self, setting), 1)
+        if self.model is not None and _kind(self.model) is None:
+            raise InputError(
+                f"model is {self.model!r}. Use an EconML CausalForest() or CausalForestDML(), "
+                "or a scikit-learn RandomForestRegressor() or ExtraTreesRegressor()."
+            )
+
+    def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding:
+        from sklearn.utils.extmath import randomized_svd
+
+        rows = bounded_rows(cohort, _ROWS_PER_ARM)
+        partitions = Partitions.of(self._grow(cohort, nuisances, rows))
+        leaves = partitions.indicators(cohort.x[rows])
+        dim, seed = min(self.dim, *leaves.shape), nuisances.learning.seed % 2**31
+        axes = randomized_svd(leaves, dim, n_iter=4, random_state=seed)[2]
+        place = LeafSum(
+            partitions, np.ascontiguousarray(axes.T / (2 * len(partitions.roots)) ** 0.5)
+        )
+        return Embedding(Points(place(nuisances.own), "l2"), place)
+
+    def _grow(self, cohort: Cohort, nuisances: Nuisances, rows: Ints) -> Any:
+        from sklearn.base import clone
+        from sklearn.ensemble import RandomForestRegressor
+
+        learning, own = nuisances.learning, nuisances.own
+        # Small draws keep most trees from seeing any one unit's outcome.
+        built_in = RandomForestRegressor(
+            self.trees, min_samples_leaf=self.min_leaf, max_features=1 / 3, max_samples=0.5
+        )
+        forest = built_in if self.model is None else clone(self.model, safe=False)
+        kind = _kind(forest)
+        if kind == "scores":
+            target = np.diff(pseudo_outcomes(cohort, nuisances))[:, 0]
+        elif kind == "causal":
+            target = cohort.y - own.mu[:, 0] - own.propensity * np.diff(own.mu)[:, 0]
+        else:
+            target = cohort.y
+        data = bounded_sample(cohort, rows, target, learning.seed)
+        forest.n_jobs = learning.workers.threads or -1
+        if forest.random_state is None:
+            forest.random_state = data.seed
+        weights = data.weights if np.ptp(data.weights) > 0 else None
+        if kind == "scores":
+            return forest.fit(data.x, data.y, sample_weight=weights)
+        if kind == "causal":
+            surprise = data.arm - own.propensity[rows]
+            return forest.fit(data.x, surprise, data.y, sample_weight=weights)
+        forest.fit(data.y, data.arm.astype(int), X=data.x, sample_weight=weights)
+        return forest.model_cate.estimators_[0]
+
+
+def _kind(model: object) -> str | None:
+    """How a forest is fitted, told by its ancestry so that EconML need not be imported."""
+    kinds = {"ForestRegressor": "scores", "CausalForest": "causal", "CausalForestDML": "dml"}
+    return next((kinds[c.__name__] for c in type(model).__mro__ if c.__name__ in kinds), None)
