@@ -2,7 +2,7 @@
 
 from cfmatch import geometry, kernels
 from cfmatch.api import match
-from cfmatch.compare import evaluate
+from cfmatch.compare import compare_geometries, evaluate
 from cfmatch.errors import CfmatchError, CfmatchWarning, InputError, OverlapError
 from cfmatch.results import Result
 
@@ -12,6 +12,7 @@ __all__ = [
     "InputError",
     "OverlapError",
     "Result",
+    "compare_geometries",
     "evaluate",
     "geometry",
     "kernels",

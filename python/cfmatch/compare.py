@@ -1,17 +1,38 @@
 """Scoring a match against the truth, and ranking geometries."""
 
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from cfmatch._checks import require_whole
 from cfmatch._types import Floats
+from cfmatch.api import prepare
 from cfmatch.cohort import Cohort
-from cfmatch.diagnostics.regret import Truth, score_units, summarize
+from cfmatch.cohort.table import Table
+from cfmatch.diagnostics.regret import Truth, match_quality, score_units, summarize
 from cfmatch.errors import InputError
+from cfmatch.geometry import Geometry
+from cfmatch.inference.variance import infer
+from cfmatch.learn import Nuisances, serial_blas
+from cfmatch.neighbors.placebo import placebo_errors
 from cfmatch.results import Result
-from cfmatch.results.analysis import Analysis
+from cfmatch.results.analysis import Analysis, learn
+from cfmatch.results.settings import Settings, resolve_geometry
+
+QUICK_GEOMETRIES = (
+    "auto",
+    "counterfactual",
+    "hybrid",
+    "stretch",
+    "prognostic",
+    "euclidean",
+    "mahalanobis",
+    "propensity",
+)
 
 
 def evaluate(
@@ -39,16 +60,125 @@ def evaluate(
     analysis = fit._analysis
     cohort = analysis.cohort
     truth = _read_truth(cohort, mu0, mu1, y0, y1)
-    return _against_truth(analysis, truth, fit.units["cate"].to_numpy()[cohort.rows])
+    cate = fit.units["cate"].to_numpy()[cohort.rows]
+    return summarize(_score_units(analysis, truth), cohort, cate - truth.effect)
 
 
-def _against_truth(analysis: Analysis, truth: Truth, cate: Floats) -> pd.Series:
-    cohort, rules, found = analysis.cohort, analysis.settings.rules, analysis.found
+def compare_geometries(
+    data: Any,
+    *,
+    treatment: Hashable,
+    outcome: Hashable,
+    covariates: Sequence[Hashable],
+    geometries: Sequence[str | Geometry] = QUICK_GEOMETRIES,
+    mu0: ArrayLike | None = None,
+    mu1: ArrayLike | None = None,
+    y0: ArrayLike | None = None,
+    y1: ArrayLike | None = None,
+    k: int = 5,
+    **options: Any,
+) -> pd.DataFrame:
+    """Rank geometries, best first: by regret when the truth is given, else by placebo matching.
+
+    The nuisances are fitted once, and no effect is estimated. `behind_best` is the gap to the
+    first row, and `std_error` the standard error of that paired difference.
+
+    Args:
+        data: As in `match`, and so are `treatment`, `outcome`, `covariates` and `options`.
+        geometries: Names, or objects from `cfmatch.geometry`.
+        mu0: As in `evaluate`, or a column's name; so are `mu1`, `y0` and `y1`.
+        k: Neighbours per unit, the same for every geometry.
+    """
+    if "geometry" in options:
+        raise InputError("Name the geometries to compare in a list: geometries=[...].")
+    require_whole("k", k, 1)
+    candidates = _by_label(geometries)
+    columns = list(dict.fromkeys(name for each in candidates.values() for name in each.columns))
+    # If any geometry needs outcome models, a sample too small for them must be refused.
+    neediest = max(candidates.values(), key=lambda each: each.uses_outcomes)
+    options |= {"treatment": treatment, "outcome": outcome, "covariates": covariates, "k": k}
+    with serial_blas():
+        cohort, settings = prepare(data, coordinates=columns, geometry=neediest, **options)
+        given = [_look_up(data, values) for values in (mu0, mu1, y0, y1)]
+        truth = None if all(values is None for values in given) else _read_truth(cohort, *given)
+        nuisances = learn(cohort, settings)
+        losses, rows = {}, {}
+        for label, geometry in candidates.items():
+            analysis = _embed(cohort, replace(settings, geometry=geometry), nuisances, columns)
+            losses[label], rows[label] = _judge(analysis, k, truth)
+        return _rank(cohort, pd.DataFrame.from_dict(rows, orient="index"), losses)
+
+
+def _by_label(geometries: Sequence[str | Geometry]) -> dict[str, Geometry]:
+    """Geometries under their names, or under their settings where a name is shared."""
+    if not isinstance(geometries, list | tuple) or not geometries:
+        raise InputError(f"geometries is {geometries!r}. Give a list of names or objects.")
+    resolved = [resolve_geometry(geometry) for geometry in geometries]
+    names = [geometry.name for geometry in resolved]
+    return {each.name if names.count(each.name) == 1 else repr(each): each for each in resolved}
+
+
+def _embed(
+    cohort: Cohort, settings: Settings, nuisances: Nuisances, columns: list[Hashable]
+) -> Analysis:
+    """The cohort carries every geometry's columns; each must see only its own."""
+    own = cohort.coordinates[:, [columns.index(name) for name in settings.geometry.columns]]
+    cohort = replace(cohort, coordinates=own)
+    nuisances = replace(nuisances, own=replace(nuisances.own, coordinates=own))
+    return Analysis(cohort, settings, nuisances, settings.geometry.embed(cohort, nuisances))
+
+
+def _judge(analysis: Analysis, k: int, truth: Truth | None) -> tuple[pd.Series, dict[str, float]]:
+    """Each unit's loss, and the geometry's row of the table, which starts with their mean."""
+    cohort, settings, embedding = analysis.cohort, analysis.settings, analysis.embedding
+    # Coordinates that learn from outcomes and cannot place a new row hold the unit's own.
+    if settings.geometry.uses_outcomes and embedding.place is None:
+        errors = np.full(len(cohort.y), np.nan)
+    else:
+        errors = placebo_errors(embedding.points, cohort, k, settings.rules.threads)
+    placebo = {"placebo_mse": float(np.average(errors, weights=cohort.weights))}
+    if truth is None:
+        return pd.Series(errors), placebo
+    units = _score_units(analysis, truth)
+    return units["cnr"], match_quality(units, cohort).dropna().to_dict() | placebo
+
+
+def _rank(cohort: Cohort, table: pd.DataFrame, losses: dict[str, pd.Series]) -> pd.DataFrame:
+    score = table.columns[0]
+    table = table.sort_values(score, kind="stable").rename_axis("geometry")
+    best = losses[table.index[0]]
+    errors = [_std_error(cohort, losses[label] - best) for label in table.index]
+    table.insert(0, "rank", table[score].rank(method="min").astype("Int64"))
+    table.insert(2, "behind_best", table[score] - table[score].min())
+    table.insert(3, "std_error", errors)
+    return table
+
+
+def _std_error(cohort: Cohort, differences: pd.Series) -> float:
+    """Of the weighted mean over the units that have a difference."""
+    values = differences.reindex(range(len(cohort.arm))).to_numpy()
+    known = ~np.isnan(values)
+    if not known.any():
+        return np.nan
+    shares = known * cohort.weights / cohort.weights[known].sum()
+    values = np.where(known, values, 0.0)
+    mean = float(shares @ values)
+    return infer(cohort, mean, shares * (values - mean), cohort.weights).std_error
+
+
+def _score_units(analysis: Analysis, truth: Truth) -> pd.DataFrame:
+    rules, found = analysis.settings.rules, analysis.found
     if not found.matched.any():
         raise InputError("No unit has neighbours, so there is nothing to score.")
     k = rules.max_k if isinstance(rules.k, str) else rules.k
-    units = score_units(cohort, analysis.embedding.points, found, k, truth, rules.threads)
-    return summarize(units, cohort, cate - (truth.mu[:, 1] - truth.mu[:, 0]))
+    return score_units(analysis.cohort, analysis.embedding.points, found, k, truth, rules.threads)
+
+
+def _look_up(data: Any, values: Any) -> Any:
+    """The column that `values` names, or else `values`."""
+    if not isinstance(values, str | int):
+        return values
+    return Table.read(data, [values]).columns[values].to_numpy()
 
 
 def _read_truth(cohort: Cohort, mu0: Any, mu1: Any, y0: Any, y1: Any) -> Truth:

@@ -20,6 +20,10 @@ class Truth:
     mu: Floats
     y: Floats | None = None
 
+    @property
+    def effect(self) -> Floats:
+        return self.mu[:, 1] - self.mu[:, 0]
+
 
 @dataclass(frozen=True)
 class Pairs:
@@ -87,7 +91,7 @@ def _score(
     """One row for each of some units of one arm."""
     units, oracle = used.units, Points(truth.mu)
     other = int(~cohort.arm[units[0]])
-    missing, tau = truth.mu[:, other], truth.mu[:, 1] - truth.mu[:, 0]
+    missing, tau = truth.mu[:, other], truth.effect
     counterfactual = used.mean(cohort.y[used.donor])
     # Ties beyond k must not enlarge the oracle's set, or tying everything would have no regret.
     chosen = used.fill(places, cohort.weights, points.tolerance)
@@ -133,19 +137,24 @@ def score_units(
     return pd.concat(parts)
 
 
+def _mean(values: pd.Series, cohort: Cohort) -> float:
+    return float(np.average(values, weights=cohort.weights[values.index]))
+
+
+def match_quality(units: pd.DataFrame, cohort: Cohort) -> pd.Series:
+    """Means over the scored units, by sampling weight."""
+    means = {name: _mean(units[name], cohort) for name in units.loc[:, :"effect_difference"]}
+    return pd.Series(means | {"pehe_matching": _mean(units["effect_error"] ** 2, cohort) ** 0.5})
+
+
 def summarize(units: pd.DataFrame, cohort: Cohort, cate_error: Floats) -> pd.Series:
-    """Means over the scored units, by sampling weight, and the terms of Theorem 1."""
-
-    def mean(values: pd.Series | Floats) -> float:
-        return float(np.average(values, weights=cohort.weights[units.index]))
-
+    """The quality of the match and of the CATE, and the terms of Theorem 1."""
     epsilon, eta = units["epsilon"].max(), units["eta"].max()
     bound = 2 * epsilon + eta
     limit = bound + _ROUNDING * units["oracle_distance"].max()
-    scores = {name: mean(units[name]) for name in units.loc[:, :"effect_difference"]} | {
-        "pehe_matching": np.sqrt(mean(units["effect_error"] ** 2)),
-        "pehe_cate": np.sqrt(mean(cate_error[units.index] ** 2)),
-        "support_distance": mean(units["support_distance"]),
+    scores = match_quality(units, cohort).to_dict() | {
+        "pehe_cate": _mean(pd.Series(cate_error)[units.index] ** 2, cohort) ** 0.5,
+        "support_distance": _mean(units["support_distance"], cohort),
         "epsilon": epsilon,
         "eta": eta,
         "regret_bound": bound,
