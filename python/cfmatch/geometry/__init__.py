@@ -6,6 +6,7 @@ from cfmatch.geometry.coordinates import Coordinates
 from cfmatch.geometry.covariates import PCA, Euclidean, Mahalanobis
 from cfmatch.geometry.forest import Forest
 from cfmatch.geometry.hybrid import Hybrid, HybridOCC
+from cfmatch.geometry.neural import Autoencoder, Distilled, Neural, PropensityNet
 from cfmatch.geometry.occ import OCC, RawOCC
 from cfmatch.geometry.propensity import Propensity
 from cfmatch.geometry.stretch import Stretch
@@ -24,10 +25,14 @@ NAMED: dict[str, Geometry] = {
         Prognostic(),
         Effect(),
         Forest(),
+        Neural(),
+        Distilled(),
         Euclidean(),
         Mahalanobis(),
         PCA(),
+        Autoencoder(),
         Propensity(),
+        PropensityNet(),
     )
 }
 
@@ -36,8 +41,10 @@ __all__ = [
     "OCC",
     "PCA",
     "Auto",
+    "Autoencoder",
     "Coordinates",
     "Counterfactual",
+    "Distilled",
     "Effect",
     "Embedding",
     "Euclidean",
@@ -46,8 +53,10 @@ __all__ = [
     "Hybrid",
     "HybridOCC",
     "Mahalanobis",
+    "Neural",
     "Prognostic",
     "Propensity",
+    "PropensityNet",
     "RawOCC",
     "Stretch",
 ]

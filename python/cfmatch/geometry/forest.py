@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cfmatch._checks import require_whole
+from cfmatch._checks import require_flag, require_whole
 from cfmatch._types import Floats, Ints
 from cfmatch.cohort import Cohort
 from cfmatch.errors import InputError
@@ -73,7 +73,7 @@ class LeafSum:
 
 @dataclass(frozen=True)
 class Forest(Geometry):
-    """Units are close when they share leaves. At full rank, distance² is 1 - proximity.
+    """Units are close when they share leaves: distance² approximates 1 - proximity.
 
     Args:
         model: An unfitted EconML `CausalForest` or `CausalForestDML`, or a scikit-learn
@@ -81,17 +81,21 @@ class Forest(Geometry):
         trees: Trees in the built-in forest.
         min_leaf: The fewest rows in one of its leaves.
         dim: Singular vectors of the leaf indicators to keep.
+        out_of_bag: Place each unit by the trees that never saw its outcome. False uses
+            every tree, as Eq. 8 is written.
     """
 
     model: Any = None
     trees: int = 100
     min_leaf: int = 10
     dim: int = 32
+    out_of_bag: bool = True
     name = "forest"
 
     def __post_init__(self) -> None:
         for setting in ("trees", "min_leaf", "dim"):
             require_whole(setting, getattr(self, setting), 1)
+        require_flag("out_of_bag", self.out_of_bag)
         if self.model is not None and _kind(self.model) is None:
             raise InputError(
                 f"model is {self.model!r}. Use an EconML CausalForest() or CausalForestDML(), "
@@ -102,21 +106,26 @@ class Forest(Geometry):
         from sklearn.utils.extmath import randomized_svd
 
         rows = bounded_rows(cohort, _ROWS_PER_ARM)
-        partitions = Partitions.of(self._grow(cohort, nuisances, rows))
+        forest = self._grow(cohort, nuisances, rows)
+        partitions = Partitions.of(forest)
         leaves = partitions.indicators(cohort.x[rows])
         dim, seed = min(self.dim, *leaves.shape), nuisances.learning.seed % 2**31
         axes = randomized_svd(leaves, dim, n_iter=4, random_state=seed)[2]
         place = LeafSum(
             partitions, np.ascontiguousarray(axes.T / (2 * len(partitions.roots)) ** 0.5)
         )
-        return Embedding(Points(place(nuisances.own), "l2"), place)
+        z = place(nuisances.own)
+        if self.out_of_bag:
+            leaves.data = _out_of_bag_weights(forest, len(rows)).ravel()
+            z[rows] = leaves @ place.vectors
+        return Embedding(Points(z, "l2"), place)
 
     def _grow(self, cohort: Cohort, nuisances: Nuisances, rows: Ints) -> Any:
         from sklearn.base import clone
         from sklearn.ensemble import RandomForestRegressor
 
         learning, own = nuisances.learning, nuisances.own
-        # Small draws keep most trees from seeing any one unit's outcome.
+        # Small draws leave each unit out of most trees.
         built_in = RandomForestRegressor(
             self.trees, min_samples_leaf=self.min_leaf, max_features=1 / 3, max_samples=0.5
         )
@@ -140,6 +149,14 @@ class Forest(Geometry):
             return forest.fit(data.x, surprise, data.y, sample_weight=weights)
         forest.fit(data.y, data.arm.astype(int), X=data.x, sample_weight=weights)
         return forest.model_cate.estimators_[0]
+
+
+def _out_of_bag_weights(forest: Any, rows: int) -> Floats:
+    """Rows x trees, with mean 1 in each row. A row that every tree saw must use them all."""
+    draws = forest.estimators_samples_ if _kind(forest) == "scores" else forest.get_subsample_inds()
+    blind = np.column_stack([np.bincount(drawn, minlength=rows) == 0 for drawn in draws])
+    blind[~blind.any(axis=1)] = True
+    return blind / blind.mean(axis=1, keepdims=True)
 
 
 def _kind(model: object) -> str | None:

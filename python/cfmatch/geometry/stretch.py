@@ -1,5 +1,6 @@
 """Covariates stretched by how much each one matters to the outcome."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -44,7 +45,7 @@ class Stretch(Geometry):
         if self.model is not None:
             if self.method == "metric":
                 raise InputError("method='metric' fits no model. Leave out one of the two.")
-            as_learner(self.model, "model", per_arm=True, binary=False)
+            _require_importances(self.model)
 
     def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding:
         rows = bounded_rows(cohort, _ROWS_PER_ARM[self.method])
@@ -75,16 +76,32 @@ def _boosted_importances(data: Training) -> Floats:
 
 
 def _importances(estimator: Any, data: Training) -> Floats:
-    columns = data.x.shape[1]
     model = fit_clone(estimator, replace(data, weights=data.weights / data.weights.mean()))
     if isinstance(model, float):  # the outcome never varies in this arm
-        return np.zeros(columns)
-    model = getattr(model, "best_estimator_", model)
-    model = model[-1] if hasattr(model, "steps") else model
-    values = getattr(model, "coef_", getattr(model, "feature_importances_", None))
+        return np.zeros(data.x.shape[1])
+    return _read_importances(model, data.x.shape[1])
+
+
+def _read_importances(model: Any, columns: int) -> Floats:
+    last = getattr(model, "best_estimator_", model)
+    last = last[-1] if hasattr(last, "steps") else last
+    values = getattr(last, "coef_", getattr(last, "feature_importances_", None))
     if values is None or np.size(values) != columns:
         raise InputError(
-            f"{estimator!r} has no coef_ or feature_importances_ with one value per column. "
+            f"{model!r} has no coef_ or feature_importances_ with one value per column. "
             "Use a model such as LassoCV() or RandomForestRegressor()."
         )
     return np.abs(np.ravel(values)).astype(float)
+
+
+def _require_importances(estimator: Any) -> None:
+    """Importances appear only on fitting, so a toy fit spares the user a late refusal."""
+    as_learner(estimator, "model", per_arm=True, binary=False)
+    x = np.random.default_rng(0).standard_normal((30, 3))
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            model = fit_clone(estimator, Training(x, x[:, 0] > 0, x[:, 1], np.ones(30), 0))
+    except (InputError, IndexError):
+        return  # the toy may be too small for it; the real fit will tell
+    _read_importances(model, 3)
