@@ -1,6 +1,6 @@
 """Counterfactual matching: effects, honest intervals and each unit's stand-ins."""
 
-from cfmatch import geometry, kernels
+from cfmatch import datasets, geometry, kernels
 from cfmatch.api import match
 from cfmatch.compare import compare_geometries, evaluate
 from cfmatch.errors import CfmatchError, CfmatchWarning, InputError, OverlapError
@@ -13,6 +13,7 @@ __all__ = [
     "OverlapError",
     "Result",
     "compare_geometries",
+    "datasets",
     "evaluate",
     "geometry",
     "kernels",
