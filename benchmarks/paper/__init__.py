@@ -1,0 +1,1 @@
+"""The experiments of "The Geometries of Causal Inference", section 6."""
