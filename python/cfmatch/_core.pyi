@@ -31,3 +31,13 @@ def shorten(
 def counterfactual_distance(
     surfaces: Floats, weights: list[float], indices: NDArray[np.integer]
 ) -> Floats: ...
+def average_models(
+    gram: Floats,
+    log_odds: Floats,
+    variances: list[float],
+    freedom: float,
+    start: Floats,
+    sweeps: tuple[int, int],
+    seed: int,
+) -> tuple[Floats, Floats, Floats]: ...
+def evaluate_terms(columns: Floats, factors: Floats) -> Floats: ...

@@ -10,6 +10,6 @@ Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 
 
-def totals(group: Ints | Bools, values: Floats) -> Floats:
+def totals(group: Ints | Bools, values: Floats, groups: int = 0) -> Floats:
     """`np.bincount` with weights, whose own annotation wrongly says integers."""
-    return np.asarray(np.bincount(group, values), dtype=np.float64)
+    return np.asarray(np.bincount(group, values, groups), dtype=np.float64)

@@ -115,6 +115,7 @@ def prepare(
             Workers(given.threads, given.progress),
         ),
     )
+    geometry.check_ready()
     roles = Roles(
         given.treatment,
         given.outcome,
@@ -126,6 +127,6 @@ def prepare(
         given.sampling_weights,
         given.cluster,
         given.propensity_model if isinstance(given.propensity_model, str) else None,
-        getattr(geometry, "columns", ()) if coordinates is None else coordinates,
+        geometry.columns if coordinates is None else coordinates,
     )
     return Cohort.from_table(data, roles), settings

@@ -11,8 +11,16 @@ from cfmatch.learn import Nuisances, Predicted
 from cfmatch.learn.linear import logit
 from cfmatch.neighbors import Points
 
-# A nearly constant propensity is mostly noise, and is not stretched to full size.
-_LEAST_LOGIT_SD = 0.5
+# Residual SDs per unit of log odds: it parts units whose odds differ much, and no others.
+_LOGIT_WEIGHT = 0.25
+
+
+@dataclass(frozen=True)
+class SurfacesAndLogit:
+    scale: float
+
+    def __call__(self, rows: Predicted) -> Floats:
+        return np.column_stack([rows.mu, self.scale * logit(rows.propensity)])
 
 
 @dataclass(frozen=True)
@@ -23,9 +31,5 @@ class Auto(Geometry):
 
     def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding:
         sigma = np.sqrt(np.average(nuisances.residuals**2, weights=cohort.weights))
-        scale = sigma / max(logit(nuisances.own.propensity).std(), _LEAST_LOGIT_SD)
-
-        def place(rows: Predicted) -> Floats:
-            return np.column_stack([rows.mu, scale * logit(rows.propensity)])
-
+        place = SurfacesAndLogit(_LOGIT_WEIGHT * float(sigma))
         return Embedding(Points(place(nuisances.own)), place)

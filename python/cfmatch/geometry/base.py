@@ -27,5 +27,8 @@ class Geometry(ABC):
     uses_outcomes: ClassVar[bool] = True
     columns: Sequence[Hashable] = ()  # of the table, read into `cohort.coordinates`
 
+    def check_ready(self) -> None:  # noqa: B027
+        """Refuse, before any model is fitted, if something that `embed` needs is missing."""
+
     @abstractmethod
     def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding: ...

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cfmatch._types import Floats
-from cfmatch.learn.crossfit import Training
+from cfmatch.learn.training import Training
 
 _STEPS = 40
 

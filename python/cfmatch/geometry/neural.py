@@ -17,7 +17,8 @@ from cfmatch.geometry.base import Embedding, Geometry
 from cfmatch.geometry.forest import Forest
 from cfmatch.geometry.samples import deviation
 from cfmatch.learn import Nuisances, Predicted, Workers, in_arm
-from cfmatch.learn.crossfit import CrossFit, Learner, Training, cross_fit
+from cfmatch.learn.crossfit import CrossFit, Learner, cross_fit
+from cfmatch.learn.training import Training
 from cfmatch.neighbors import Points
 
 _LABEL = "Training the encoder"
@@ -232,9 +233,7 @@ class Distilled(Trained):
         The out-of-fold surfaces will not do: those of the other folds have seen this one.
         """
         surfaces, x = nuisances.surfaces, cohort.x
-        blind = surfaces.folds[fold]
-        mu = blind.combine(x, [surfaces.fits[at].predict(x) for at in blind.fits])[0]
-        mu = np.clip(mu, *nuisances.limits)
+        mu = np.clip(surfaces.blind[fold].predict(x).mean, *nuisances.limits)
         if self.alpha == 0:
             return [(mu, 1.0)]
         place = self.forest.embed(*_only(seen, cohort, nuisances, mu)).place

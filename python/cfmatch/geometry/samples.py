@@ -4,7 +4,7 @@ import numpy as np
 
 from cfmatch._types import Floats, Ints
 from cfmatch.cohort import Cohort
-from cfmatch.learn.crossfit import Training
+from cfmatch.learn.training import Training
 
 
 def bounded_rows(cohort: Cohort, per_arm: int) -> Ints:

@@ -1,5 +1,6 @@
 """The one typed door to Rust."""
 
+from cfmatch._core import average_models, evaluate_terms
 from cfmatch.kernels.regret import counterfactual_distance, neighbor_regret
 from cfmatch.kernels.search import Neighbors, opposite_arm_knn, search
 from cfmatch.kernels.stretches import Stretches, adaptive_k
@@ -8,7 +9,9 @@ __all__ = [
     "Neighbors",
     "Stretches",
     "adaptive_k",
+    "average_models",
     "counterfactual_distance",
+    "evaluate_terms",
     "neighbor_regret",
     "opposite_arm_knn",
     "search",

@@ -8,7 +8,8 @@ import numpy as np
 
 from cfmatch._types import Floats
 from cfmatch.errors import InputError
-from cfmatch.learn.crossfit import Learner, Training
+from cfmatch.learn.crossfit import Learner
+from cfmatch.learn.training import Training
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ def shrink(
     """
     from scipy.linalg import inv
 
-    size = np.maximum(np.diag(gram), 1e-12)
+    size = np.maximum(np.diag(gram), 1e-4 * np.diag(gram).max())
     free, block = blocks == FREE, np.maximum(blocks, 0)
     if penalties is None:
         penalties = np.where(free, _FREE_PENALTY, 0.05) * size
@@ -86,10 +86,12 @@ def ridge(design: Floats, y: Floats, weights: Floats, blocks: Ints) -> Posterior
     return shrink(weighted @ design, weighted @ y, blocks, total=float(weights @ y**2), rows=len(y))
 
 
-def logistic(design: Floats, y: Floats, weights: Floats, blocks: Ints, steps: int = 12) -> Floats:
+def logistic(
+    design: Floats, y: Floats, weights: Floats, blocks: Ints, start: Floats | None = None
+) -> Floats:
     """Coefficients of a logistic ridge, alternating Newton steps and evidence updates."""
-    score, penalties = np.zeros(len(y)), None
-    for _ in range(steps):
+    score, penalties = np.zeros(len(y)) if start is None else start, None
+    for _ in range(12):
         fitted = expit(score)
         curvature = np.maximum(fitted * (1 - fitted), 1e-6)
         weighted = design.T * (weights * curvature)
@@ -98,7 +100,7 @@ def logistic(design: Floats, y: Floats, weights: Floats, blocks: Ints, steps: in
         # Under separation the evidence would drive the penalty to zero and the fit to infinity.
         penalties = np.where(blocks == FREE, fit.penalties, np.maximum(fit.penalties, 0.5))
         score, last = design @ fit.coefficients, score
-        if np.abs(score - last).max() < 1e-2:
+        if np.abs(score - last).mean() < 1e-2:
             break
     return fit.coefficients
 

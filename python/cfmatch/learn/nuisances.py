@@ -1,6 +1,7 @@
 """The response surfaces and the propensity of a cohort."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -9,11 +10,12 @@ import numpy as np
 from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort import Cohort, deal_folds
 from cfmatch.errors import InputError
-from cfmatch.learn.crossfit import CrossFit, Learner, Training, cross_fit
+from cfmatch.learn.crossfit import CrossFit, Learner, cross_fit
 from cfmatch.learn.estimators import as_learner
 from cfmatch.learn.linear import Linear, fit_logistic, leave_one_out
 from cfmatch.learn.outcome import OUTCOME_LEARNER
 from cfmatch.learn.propensity import PROPENSITY_LEARNER
+from cfmatch.learn.training import Training
 from cfmatch.learn.workers import Workers
 
 
@@ -58,6 +60,13 @@ class Nuisances:
     dealings: tuple[Ints, ...]
     learning: Learning
 
+    @cached_property
+    def cate(self) -> Floats:
+        """From all rows for the default learner; a user's model might memorise them."""
+        refitted = self.learning.outcome_model is None
+        mu = self.surfaces.predict(self.own.x).mean if refitted else self.own.mu
+        return np.diff(np.clip(mu, *self.limits))[:, 0]
+
     def predict(self, x: Floats, known_propensity: Floats | None = None) -> Predicted:
         """What the models say of new rows."""
         surfaces = self.surfaces.predict(x)
@@ -97,7 +106,7 @@ def _learners(cohort: Cohort, learning: Learning) -> tuple[Learner, Learner | No
 
 
 def _deal(cohort: Cohort, learning: Learning) -> tuple[Ints, ...]:
-    repeats = learning.repeats or int(np.clip(3000 // len(cohort.arm), 1, 3))
+    repeats = learning.repeats or (2 if len(cohort.arm) <= 1200 else 1)
     seeds = np.random.SeedSequence(learning.seed).generate_state(repeats)
     return tuple(deal_folds(cohort, learning.folds, int(seed)) for seed in seeds)
 

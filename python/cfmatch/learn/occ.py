@@ -6,8 +6,9 @@ import numpy as np
 
 from cfmatch._types import Floats
 from cfmatch.cohort import Cohort
-from cfmatch.learn.crossfit import CrossFit, Learner, Training, cross_fit
+from cfmatch.learn.crossfit import CrossFit, Learner, cross_fit
 from cfmatch.learn.nuisances import Nuisances, Predicted, in_arm
+from cfmatch.learn.training import Training
 
 # These values only place units, so a little bias is a fair price for bounded noise.
 LEAST_PROPENSITY = 0.02

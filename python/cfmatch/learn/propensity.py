@@ -1,40 +1,76 @@
-"""The default propensity model."""
+"""The default propensity model: a penalised logistic regression, with and without found terms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cfmatch._types import Floats
-from cfmatch.learn.boosting import Trees, boost
-from cfmatch.learn.crossfit import Learner, Training
-from cfmatch.learn.linear import expit, fit_logistic, with_constant
+from cfmatch._types import Floats, Ints
+from cfmatch.learn.crossfit import Learner
+from cfmatch.learn.linear import FREE, expit, fit_logistic, logistic, with_constant
+from cfmatch.learn.products import fit_products, term_values
 from cfmatch.learn.stacking import simplex_weights
+from cfmatch.learn.training import Training, coarse
+
+_LINEAR_COLUMNS = 150
+_MOST_TERMS = 40
 
 
 @dataclass(frozen=True)
 class Assignment:
-    """A logistic regression, alone and with boosted trees on top."""
-
-    linear: Floats
-    trees: Trees
+    columns: Ints
+    bounds: Floats
+    factors: Floats
+    coefficients: Floats  # the constant, the columns and the terms x members
 
     def predict(self, x: Floats) -> Floats:
-        score = with_constant(x) @ self.linear
-        return np.column_stack([score, score + self.trees.predict(x)])[:, None]
+        terms = term_values(np.clip(x, *self.bounds), self.factors)
+        return (with_constant(np.hstack([x[:, self.columns], terms])) @ self.coefficients)[:, None]
+
+
+def _odds(data: Training) -> float:
+    return float(data.weights @ data.y / (data.weights @ (1 - data.y)))
 
 
 def _fit(data: Training) -> Assignment:
-    linear = fit_logistic(data.x, data.y, data.weights)
-    start = with_constant(data.x) @ linear
-    trees = boost(data.x, data.y, data.weights, 40, start, objective="binary", lambda_l2=5.0)
-    return Assignment(linear, trees)
+    refit = data.sample(50_000)
+    refit = replace(refit, x=coarse(refit.x))
+    search = refit.search_sample()
+    promise = np.abs((search.y - search.y.mean()) @ search.x)
+    columns = np.sort(np.argsort(-promise, kind="stable")[:_LINEAR_COLUMNS])
+    line = fit_logistic(search.x[:, columns], search.y, search.weights)
+
+    # One Newton step from the line turns the search for terms into least squares.
+    score = np.clip(with_constant(search.x[:, columns]) @ line, -5, 5)
+    curvature = expit(score) * expit(-score)
+    working = Training(
+        search.x,
+        np.zeros(len(score), dtype=bool),
+        score + (search.y - expit(score)) / curvature,
+        search.weights * curvature,
+        search.seed,
+    )
+    found = fit_products(working, rounds=3)
+    best = np.argsort(-found.inclusion, kind="stable")[:_MOST_TERMS]
+    factors = found.factors[best[found.inclusion[best] > 0.15]]
+
+    terms = term_values(refit.x, factors)
+    scales = np.r_[np.ones(len(columns) + 1), terms.std(axis=0)]
+    design = with_constant(np.hstack([refit.x[:, columns], terms])) / scales
+    blocks = np.r_[FREE, np.zeros(len(columns), dtype=int), np.ones(len(factors), dtype=int)]
+    line = np.r_[line, np.zeros(len(factors))]
+    line[0] += np.log(_odds(refit) / _odds(search))
+    rich = logistic(design, refit.y, refit.weights, blocks, start=design @ line) / scales
+    coefficients = np.column_stack([line, rich])
+    coefficients[0] += np.log(_odds(data) / _odds(refit))  # sampling by arm moves only the constant
+    bounds = np.array([refit.x.min(axis=0), refit.x.max(axis=0)])
+    return Assignment(columns, bounds, factors, coefficients)
 
 
 @dataclass(frozen=True)
 class LogitMixture:
     weights: Floats
 
-    def combine(self, x: Floats, members: Floats) -> Floats:
+    def combine(self, members: Floats) -> Floats:
         return expit(members @ self.weights)
 
 
@@ -51,4 +87,4 @@ def _stack(data: Training, members: Floats) -> LogitMixture:
     return LogitMixture(mixture)
 
 
-PROPENSITY_LEARNER = Learner(_fit, _stack)
+PROPENSITY_LEARNER = Learner(_fit, _stack, nested=False)

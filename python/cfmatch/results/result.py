@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from cfmatch.diagnostics.balance import balance_table
 from cfmatch.inference.variance import Estimate
 from cfmatch.learn import serial_blas
 from cfmatch.report.text import Summary
-from cfmatch.results import tables
+from cfmatch.results import prediction, tables
 from cfmatch.results.analysis import Analysis
 
 
@@ -59,6 +60,12 @@ class Result:
         """One row per unit and neighbour, nearest first. Weights sum to 1 per `id`."""
         return self._pairs.copy(deep=False)
 
+    @property
+    def geometry_weights(self) -> pd.Series:
+        """Each column's weight, largest first; empty for a geometry that learns none."""
+        weights = pd.Series(self._analysis.embedding.learned, dtype=float, name="weight")
+        return weights.sort_values(ascending=False, kind="stable")
+
     def balance(self) -> pd.DataFrame:
         """Each covariate's difference between the arms: before, matched and AIPW-weighted."""
         return self._balance.copy()
@@ -66,6 +73,11 @@ class Result:
     def explain(self, id: Hashable) -> pd.DataFrame:
         """One unit, in the first row, beside its neighbours."""
         return tables.explanation(self._analysis, self._units, id)
+
+    @serial_blas()
+    def predict(self, table: Any) -> pd.DataFrame:
+        """`cate` and `status` for new rows, which need only the covariates."""
+        return prediction.predict(self._analysis, table)
 
     @cached_property
     @serial_blas()

@@ -56,7 +56,7 @@ def units_table(analysis: Analysis) -> pd.DataFrame:
         "mu0": column(own.mu[:, 0]),
         "mu1": column(own.mu[:, 1]),
         "propensity": column(own.propensity),
-        "cate": column(own.mu[:, 1] - own.mu[:, 0]),
+        "cate": column(analysis.nuisances.cate),
         "k": in_input_order(cohort, found.count, 0),
         "distance": column(found.distance),
         "counterfactual": column(counterfactual),

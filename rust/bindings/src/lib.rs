@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 mod huge_pages;
+mod learning;
 mod neighborhoods;
 mod runtime;
 mod search;
@@ -10,6 +11,7 @@ use pyo3::prelude::*;
 
 #[pymodule]
 fn _core(m: &Bound<'_, PyModule>) -> PyResult<()> {
+    learning::register(m)?;
     neighborhoods::register(m)?;
     search::register(m)?;
     Ok(())

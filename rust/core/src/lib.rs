@@ -7,4 +7,6 @@ pub mod metric;
 pub mod points;
 pub mod regret;
 pub mod search;
+pub mod selection;
 pub mod stretches;
+pub mod terms;

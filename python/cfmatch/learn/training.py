@@ -1,0 +1,37 @@
+"""The rows that one fit may see."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cfmatch._types import Bools, Floats, Ints
+
+
+def coarse(values: Floats) -> Floats:
+    """Standardised values, the same bit for bit in any unit: a fit can magnify a last bit."""
+    return np.round(values * 2**16) / 2**16
+
+
+@dataclass(frozen=True)
+class Training:
+    x: Floats
+    arm: Bools
+    y: Floats
+    weights: Floats
+    seed: int
+
+    def take(self, rows: Bools | Ints) -> "Training":
+        return Training(self.x[rows], self.arm[rows], self.y[rows], self.weights[rows], self.seed)
+
+    def search_sample(self) -> "Training":
+        """Enough rows to find a model's form, which costs far more per row than weighing it."""
+        return self.sample(2500 + len(self.y) // 20)
+
+    def sample(self, size: int) -> "Training":
+        """At most `size` rows. The smaller arm, which is the scarcer evidence, gets up to half."""
+        if len(self.y) <= size:
+            return self
+        rng = np.random.default_rng(self.seed)
+        smaller, larger = sorted((np.flatnonzero(self.arm == arm) for arm in (0, 1)), key=len)
+        few = rng.choice(smaller, min(len(smaller), size // 2), replace=False)
+        return self.take(np.sort(np.r_[few, rng.choice(larger, size - len(few), replace=False)]))

@@ -1,0 +1,95 @@
+"""The default learners, against simulated truth."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import match, simulate
+
+import cfmatch
+from cfmatch import datasets
+
+
+def fit_surfaces(x, mu0, tau, seed=0, noise=0.5):
+    rng = np.random.default_rng(seed)
+    t = rng.random(len(x)) < 1 / (1 + np.exp(-0.5 * x[:, 0]))
+    table = pd.DataFrame(x).assign(t=t, y=mu0 + t * tau + noise * rng.standard_normal(len(x)))
+    return match(table, covariates=list(range(x.shape[1]))).units
+
+
+def rmse(estimate, truth):
+    return np.sqrt(np.mean((estimate - truth) ** 2))
+
+
+X = np.random.default_rng(5).standard_normal((1000, 12))
+INDEX = X @ np.resize([0.3, -0.3], 12)
+
+
+@pytest.mark.parametrize(
+    ("mu0", "tau"),
+    [
+        pytest.param(2 * X[:, 3] * X[:, 7], 1 + X[:, 1] * X[:, 2], id="pure interactions"),
+        pytest.param(3.0 * (X[:, 0] > 0.4) * (X[:, 1] < 0), 2.0 * (X[:, 2] > -0.7), id="steps"),
+        pytest.param(2 * np.sin(INDEX), 2 * np.tanh(INDEX), id="one direction"),
+        pytest.param(np.abs(X).sum(axis=1) / 2, INDEX, id="spread over every column"),
+    ],
+)
+def test_different_kinds_of_surface_are_found(mu0, tau):
+    units = fit_surfaces(X, mu0, tau)
+    assert rmse(units.mu0, mu0) < 0.3 * mu0.std()
+    assert rmse(units.cate, tau) < 0.3 * tau.std()
+
+
+def test_a_constant_effect_stays_nearly_constant():
+    assert rmse(fit_surfaces(X, np.sin(2 * X[:, 0]) + X[:, 1], 1.0).cate, 1.0) < 0.08
+
+
+def test_a_noiseless_outcome_is_fitted():
+    assert rmse(fit_surfaces(X, X[:, 0] - X[:, 1], 2.0, noise=0).cate, 2.0) < 0.005
+
+
+def test_a_cohort_larger_than_the_search_sample_uses_every_row():
+    x = np.random.default_rng(1).standard_normal((40_000, 3))
+    units = fit_surfaces(x, x[:, 1] ** 2, x[:, 2], noise=2)
+    assert rmse(units.cate, x[:, 2]) < 0.07  # the 4,500 searched rows alone would leave 0.085
+    assert rmse(units.propensity, 1 / (1 + np.exp(-0.5 * x[:, 0]))) < 0.02
+
+
+def test_the_propensity_finds_an_interaction():
+    truth = 1 / (1 + np.exp(1 - 1.2 * X[:, 2] * X[:, 5]))
+    table = pd.DataFrame(X).assign(t=np.random.default_rng(0).random(1000) < truth, y=INDEX**2)
+    assert rmse(match(table, covariates=list(range(12))).units.propensity, truth) < truth.std() / 2
+
+
+def test_the_default_has_under_a_fifth_of_raw_matchings_regret():
+    sample = datasets.nuisance(0, n=600, nuisance_dims=10)
+    roles = {"treatment": "treated", "outcome": "outcome", "covariates": sample.covariates}
+    ranking = cfmatch.compare_geometries(
+        sample.table(), **roles, geometries=["euclidean", "auto"], mu0=sample.mu0, mu1=sample.mu1
+    )
+    assert ranking.cnr["auto"] < ranking.cnr["euclidean"] / 5
+
+
+def test_new_rows_get_their_effect(fit, table):
+    new = simulate(9, 200).set_axis(range(500, 700))
+    predicted = fit.predict(new[list("abcd")])
+    assert predicted.index.equals(new.index)
+    assert rmse(predicted.cate, new.m1 - new.m0) < 0.2
+    assert (predicted.status == "matched").mean() > 0.9
+    assert fit.predict(table).cate.to_numpy() == pytest.approx(fit.units.cate)
+    assert fit.predict(new[:0]).shape == (0, 2)
+
+
+def test_new_rows_unlike_the_cohort_are_declined(table):
+    table["d"] = np.where((table.t == 1) & (table.c > 1.5), "rare", np.resize(["u", "v"], 400))
+    new = pd.DataFrame({"a": [0, 9, 0, 0], "b": 0, "c": 0, "d": ["u", "u", "rare", "new"]})
+    predicted = match(table).predict(new)
+    assert predicted.status.tolist() == ["matched", "abstained", "abstained", "abstained"]
+    assert np.isnan(predicted.cate[3])
+
+
+def test_a_result_survives_pickling(fit, table):
+    pd.testing.assert_frame_equal(
+        pickle.loads(pickle.dumps(fit)).predict(table), fit.predict(table)
+    )
