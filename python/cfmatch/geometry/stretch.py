@@ -18,11 +18,15 @@ from cfmatch.learn import Nuisances
 from cfmatch.learn.boosting import boost
 from cfmatch.learn.estimators import as_learner, fit_clone
 from cfmatch.learn.training import Training
+from cfmatch.learn.linear import FREE, ridge, with_constant
 from cfmatch.neighbors import Points
 
 _ROWS_PER_ARM = {"importance": 5_000, "metric": 600}
 # A share of the largest weight. Lesser columns hardly move a match, and each slows the search.
 _NEGLIGIBLE = 0.01
+_RATE = 0.15
+_DECOYS = 5
+_LINEAR_COLUMNS = 200
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Stretch(Geometry):
         method: `"importance"` takes a model's importances, with L1 distance (Model-to-Match).
             `"metric"` learns the weights under which neighbours predict best, with L2 (MALTS).
         model: For `"importance"`, a scikit-learn estimator with `coef_` or
-            `feature_importances_`, fitted per arm. By default, boosted trees.
+            `feature_importances_`, fitted per arm. By default, boosted trees and a line.
     """
 
     method: str = "importance"
@@ -62,17 +66,31 @@ class Stretch(Geometry):
         if self.method == "metric":
             return learn_diagonal(data)
         if self.model is None:
-            return _boosted_importances(data)
+            # Trees find shapes and products; the line finds weak columns that they pass over.
+            return np.maximum(_boosted_importances(data), _linear_importances(data))
         per_arm = [_importances(self.model, data.take(data.arm == arm)) for arm in (0, 1)]
         return np.mean([values / (values.sum() or 1.0) for values in per_arm], axis=0)
 
 
 def _boosted_importances(data: Training) -> Floats:
-    """The root of each column's gain, which is in the outcome's unit, beyond what noise gains."""
-    noise = np.random.default_rng(data.seed).standard_normal((len(data.y), 5))
-    trees = boost(np.column_stack([data.x, data.arm, noise]), data.y, data.weights, 60)
-    gains = trees.gains()
-    return np.sqrt(np.maximum(gains[: data.x.shape[1]] - 2 * gains[-5:].mean(), 0))
+    """The standard deviation that trees explain by each column, beyond what noise would."""
+    decoys = np.random.default_rng(data.seed).standard_normal((len(data.y), _DECOYS))
+    x = np.column_stack([data.x, data.arm, decoys])
+    gains = boost(x, data.y, data.weights, 60, learning_rate=_RATE).gains()
+    excess = np.maximum(gains[: data.x.shape[1]] - 2 * gains[-_DECOYS:].mean(), 0)
+    # A damped step realises only this share of its split's gain.
+    return np.sqrt(_RATE * (2 - _RATE) * excess / len(data.y))
+
+
+def _linear_importances(data: Training) -> Floats:
+    """The same for a ridge regression: each slope, beyond two standard errors."""
+    columns = np.argsort(-np.abs((data.weights * data.y) @ data.x))[:_LINEAR_COLUMNS]
+    design = with_constant(np.column_stack([data.arm, data.x[:, columns]]))
+    fit = ridge(design, data.y, data.weights, np.r_[FREE, FREE, np.zeros_like(columns)])
+    excess = fit.coefficients**2 - 4 * fit.noise * np.diag(fit.covariance)
+    importances = np.zeros(data.x.shape[1])
+    importances[columns] = np.sqrt(np.maximum(excess[2:], 0))
+    return importances
 
 
 def _importances(estimator: Any, data: Training) -> Floats:
