@@ -17,8 +17,8 @@ from cfmatch.geometry.samples import bounded_rows, bounded_sample
 from cfmatch.learn import Nuisances
 from cfmatch.learn.boosting import boost
 from cfmatch.learn.estimators import as_learner, fit_clone
-from cfmatch.learn.training import Training
 from cfmatch.learn.linear import FREE, ridge, with_constant
+from cfmatch.learn.training import Training
 from cfmatch.neighbors import Points
 
 _ROWS_PER_ARM = {"importance": 5_000, "metric": 600}
