@@ -15,7 +15,7 @@ test: .venv/.built .venv/.test
 	cargo test --locked --quiet --package cfmatch-core
 	$(BIN)/pytest -q -n auto -m "not heavy"
 
-test-heavy: .venv/.built .venv/.test
+test-heavy: .venv/.built .venv/.test .venv/.heavy
 	$(BIN)/pytest -q -m heavy
 
 lint: .venv/.built .venv/.lint
@@ -26,10 +26,19 @@ lint: .venv/.built .venv/.lint
 	cargo fmt --all --check
 	cargo clippy --locked --quiet --all-targets -- -D warnings
 
-bench-setup: .venv/.built .venv/.bench
+bench-setup: .venv/.built .venv/.bench .renv/.created
+	@# Only its ACIC tables are read, and its own pins would downgrade pandas.
+	$(INSTALL) --no-deps causallib
 
 bench: bench-setup
 	$(BIN)/python benchmarks/search.py
+	$(BIN)/python benchmarks/default_speed.py
+	$(BIN)/python benchmarks/quality.py $(if $(IHDP),--ihdp $(IHDP))
+
+.renv/.created:
+	@$(call need,micromamba,micromamba to get R and grf)
+	micromamba create --quiet --yes --prefix $(CURDIR)/.renv --channel conda-forge r-base=4.5 r-grf
+	@touch $@
 
 .venv/.created:
 	@$(call need,$(PYTHON),Python 3.11 or later)
@@ -44,6 +53,6 @@ bench: bench-setup
 	$(INSTALL) --editable ".[examples]"
 	@touch $@
 
-.venv/.test .venv/.lint .venv/.bench: .venv/.%: .venv/.created pyproject.toml constraints.txt
+.venv/.test .venv/.heavy .venv/.lint .venv/.bench: .venv/.%: .venv/.created pyproject.toml constraints.txt
 	$(INSTALL) --group $*
 	@touch $@

@@ -1,6 +1,7 @@
 import pickle
 from dataclasses import replace
 from functools import cache
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -250,9 +251,10 @@ def test_at_full_rank_squared_forest_distance_is_one_minus_proximity():
     assert np.allclose(distances(geometry.embed(cohort, nuisances).points) ** 2, 1 - proximity)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("module", ["grf", "dml"])
 def test_an_econml_forest_is_copied_and_gives_its_own_leaves(module):
-    econml = pytest.importorskip(f"econml.{module}")
+    econml = import_module(f"econml.{module}")
     if module == "grf":
         model = econml.CausalForest(n_estimators=8)
     else:

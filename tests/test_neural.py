@@ -232,7 +232,7 @@ def test_a_pickled_encoder_places_rows_without_torch(geometry, table, monkeypatc
 @each([Neural(), Distilled(alpha=0), Distilled(alpha=1)])
 def test_the_folds_share_their_axes(geometry):
     cohort, nuisances = learn(simulate(n=900))
-    fits = geometry.embed(cohort, nuisances).place.encoders.fits
+    fits = geometry.embed(cohort, nuisances).place.encoders.final.fits
     first, second = (fit.network(cohort.x) for fit in fits[:2])
     # Unrelated axes would put a row as far from itself as from any other row.
     assert np.square(first - second).sum() < 0.25 * np.square(first - second[::-1]).sum()

@@ -30,7 +30,7 @@ class Roles:
 
     def __post_init__(self) -> None:
         for role in _LISTS:
-            object.__setattr__(self, role, _as_names(role, getattr(self, role)))
+            object.__setattr__(self, role, as_names(role, getattr(self, role)))
         for role in _SINGLES:
             _check_name(role, getattr(self, role))
         if self.treatment is None:
@@ -79,7 +79,7 @@ def _check_name(role: str, name: object) -> None:
         )
 
 
-def _as_names(role: str, given: object) -> tuple[Hashable, ...]:
+def as_names(role: str, given: object) -> tuple[Hashable, ...]:
     if given is None:
         return ()
     if isinstance(given, str | bytes) or not isinstance(given, Iterable):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from cfmatch._checks import require_choice
 from cfmatch._types import Floats
 from cfmatch.cohort import Cohort
-from cfmatch.cohort.roles import _as_names
+from cfmatch.cohort.roles import as_names
 from cfmatch.errors import InputError
 from cfmatch.geometry.base import Embedding, Geometry
 from cfmatch.learn import Nuisances, Predicted
@@ -33,7 +33,7 @@ class Coordinates(Geometry):
     uses_outcomes = False
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "columns", _as_names("columns", self.columns))
+        object.__setattr__(self, "columns", as_names("columns", self.columns))
         if not self.columns:
             raise InputError("Name the columns to match on: Coordinates(['score']).")
         require_choice("metric", self.metric, ("l1", "l2"))

@@ -6,8 +6,8 @@ from cfmatch.learn.nuisances import (
     Predicted,
     fit_nuisances,
     fit_small_sample,
-    in_arm,
 )
+from cfmatch.learn.training import in_arm
 from cfmatch.learn.workers import Workers, serial_blas
 
 __all__ = [

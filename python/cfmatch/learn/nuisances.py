@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cfmatch._types import Bools, Floats, Ints
+from cfmatch._types import Floats, Ints
 from cfmatch.cohort import Cohort, deal_folds
 from cfmatch.errors import InputError
 from cfmatch.learn.crossfit import CrossFit, Learner, cross_fit
@@ -15,7 +15,7 @@ from cfmatch.learn.estimators import as_learner
 from cfmatch.learn.linear import Linear, fit_logistic, leave_one_out
 from cfmatch.learn.outcome import OUTCOME_LEARNER
 from cfmatch.learn.propensity import PROPENSITY_LEARNER
-from cfmatch.learn.training import Training
+from cfmatch.learn.training import Training, in_arm
 from cfmatch.learn.workers import Workers
 
 
@@ -77,11 +77,6 @@ class Nuisances:
         else:
             propensity = np.full(len(x), float(self.learning.propensity_model))
         return Predicted(x, np.clip(surfaces.mean, *self.limits), surfaces.spread, propensity)
-
-
-def in_arm(values: Floats, arm: Bools) -> Floats:
-    """From a column per arm, each row's value in `arm`."""
-    return np.where(arm, values[:, 1], values[:, 0])
 
 
 def _inside(propensity: Floats) -> Floats:

@@ -7,8 +7,8 @@ import numpy as np
 from cfmatch._types import Floats
 from cfmatch.cohort import Cohort
 from cfmatch.learn.crossfit import CrossFit, Learner, cross_fit
-from cfmatch.learn.nuisances import Nuisances, Predicted, in_arm
-from cfmatch.learn.training import Training
+from cfmatch.learn.nuisances import Nuisances, Predicted
+from cfmatch.learn.training import Training, in_arm
 
 # These values only place units, so a little bias is a fair price for bounded noise.
 LEAST_PROPENSITY = 0.02

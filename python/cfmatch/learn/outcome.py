@@ -7,11 +7,14 @@ import numpy as np
 from cfmatch._types import Floats, Ints
 from cfmatch.learn.crossfit import Learner
 from cfmatch.learn.network import Network, fit_network
-from cfmatch.learn.products import Products, fit_products
+from cfmatch.learn.noise import Noise
+from cfmatch.learn.products import Products, ProductSearch
 from cfmatch.learn.stacking import simplex_weights
-from cfmatch.learn.training import Training, coarse
+from cfmatch.learn.training import Training, coarse, in_arm
+from cfmatch.learn.unskew import Unskew
 
-_ROUNDS = 7
+_PILOT_ROUNDS = 3
+_ROUNDS = 6
 _MOST_ROWS = 200_000
 _INDEX_COLUMNS = 60
 _NETWORK_COLUMNS = 12
@@ -41,7 +44,7 @@ class Inputs:
 class Surfaces:
     center: float
     scale: float
-    bounds: Floats  # of each column; nothing is extrapolated beyond them
+    unskew: Unskew
     products: Products
     inputs: Inputs
     networks: tuple[Network, ...]
@@ -49,7 +52,7 @@ class Surfaces:
     index: Network
 
     def predict(self, x: Floats) -> Floats:
-        x = np.clip(x, *self.bounds)
+        x = self.unskew(x)
         inputs = self.inputs(x)
         members = [
             self.products.predict(x),
@@ -59,12 +62,29 @@ class Surfaces:
         return self.center + self.scale * np.stack(members, axis=2)
 
 
+def _weigh_by_precision(data: Training, pilot: Products, noise: Noise) -> Training:
+    spread = noise(data.x, data.arm, in_arm(pilot.predict(data.x), data.arm))
+    return replace(data, weights=data.weights / spread**2)
+
+
 def _fit(data: Training) -> Surfaces:
+    binary = bool(np.isin(data.y, (0, 1)).all())
     center, scale = data.y.mean(), data.y.std() or 1.0
     data = data.sample(_MOST_ROWS)
     data = replace(data, x=coarse(data.x), y=coarse((data.y - center) / scale))
+    unskew = Unskew.fit(data.x)
+    data = replace(data, x=unskew(data.x))
     search = data.search_sample()
-    products = fit_products(search, _ROUNDS, None if search is data else data)
+    finder = ProductSearch(search)
+    pilot = finder.run(search, _PILOT_ROUNDS, averaged=0)
+    if not binary:
+        data = _weigh_by_precision(data, pilot, Noise.fit(search, finder.fitted))
+        search = data.search_sample()
+    if search is data:
+        products = finder.run(search, _ROUNDS)
+    else:
+        finder.run(search, _ROUNDS, averaged=0)
+        products = finder.weigh(data)
     importance = products.importance(search.x)
     ranked = np.argsort(-importance, kind="stable")[:_INDEX_COLUMNS]
     top = ranked[importance[ranked] >= 0.03 * importance.max()][:_NETWORK_COLUMNS]
@@ -72,8 +92,7 @@ def _fit(data: Training) -> Surfaces:
     narrow = replace(search, x=inputs(search.x))
     networks = tuple(fit_network(narrow, units, steps=22) for units in (5, 7))
     index = fit_network(replace(search, x=search.x[:, ranked]), 1, steps=14)
-    bounds = np.array([data.x.min(axis=0), data.x.max(axis=0)])
-    return Surfaces(center, scale, bounds, products, inputs, networks, ranked, index)
+    return Surfaces(center, scale, unskew, products, inputs, networks, ranked, index)
 
 
 @dataclass(frozen=True)

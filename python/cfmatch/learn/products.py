@@ -13,7 +13,7 @@ from cfmatch.kernels import average_models, evaluate_terms
 from cfmatch.learn.linear import FREE, shrink
 from cfmatch.learn.proposals import Scanner, log_odds
 from cfmatch.learn.terms import ARMS, COLUMN, SHAPE, Vocabulary, first_of_each
-from cfmatch.learn.training import Training
+from cfmatch.learn.training import Training, in_arm
 
 _AVERAGED_ROUNDS = 3
 _VARIED_TERMS = 20
@@ -146,45 +146,51 @@ def _sample(
     return _State(terms, variances, inclusion, penalties), beta / scales, dense
 
 
-def fit_products(search: Training, rounds: int, everything: Training | None = None) -> Products:
-    """Look for terms in `search`. Given `everything`, a superset, weigh them on that."""
-    rng = np.random.default_rng(search.seed)
-    vocabulary = Vocabulary(np.ascontiguousarray(search.x.T), two_arms=bool(np.ptp(search.arm * 1)))
-    dense, blocks = vocabulary.dense_effects(search.y)
-    dense_factors = vocabulary.numbers(dense)
-    design = _Design.of(search, dense_factors, dense[:, -1])
-    by_arm = np.hstack([multipliers for _, multipliers, _ in design.blocks])
-    scanner = Scanner(vocabulary, by_arm, rng)
+class ProductSearch:
+    """A search that can go on under new weights, and end on more rows than it searched."""
 
-    def advance(state: _State, design: _Design, settled: bool) -> tuple[_State, Products]:
-        sweeps, seed = (2, 8) if settled else (1, 2), int(rng.integers(2**63))
-        state, beta, lines = _sample(state, design, vocabulary, blocks, sweeps, seed)
-        used = state.inclusion > 0
-        terms = np.concatenate([dense, state.terms[used]])
+    def __init__(self, data: Training) -> None:
+        self.rng = np.random.default_rng(data.seed)
+        self.vocabulary = Vocabulary(np.ascontiguousarray(data.x.T), bool(np.ptp(data.arm * 1)))
+        self.dense, self.blocks = self.vocabulary.dense_effects(data.y)
+        penalties = np.where(self.blocks == FREE, 1e-8, len(data.y))
+        self.state = _State(self.dense[:0], np.zeros(0), np.zeros(0), penalties)
+        self.fitted = np.full(len(data.y), data.y.mean())
+
+    def _design(self, data: Training) -> _Design:
+        return _Design.of(data, self.vocabulary.numbers(self.dense), self.dense[:, -1])
+
+    def _advance(self, design: _Design, settled: bool) -> Products:
+        sweeps, seed = (2, 8) if settled else (1, 2), int(self.rng.integers(2**63))
+        state, beta, lines = _sample(self.state, design, self.vocabulary, self.blocks, sweeps, seed)
+        self.state, used = state, state.inclusion > 0
+        terms = np.concatenate([self.dense, state.terms[used]])
         coefficients = np.r_[lines, beta[used]][:, None] * ARMS[terms[:, -1]]
-        inclusion = np.r_[np.zeros(len(dense)), state.inclusion[used]]
-        return state, Products(vocabulary.numbers(terms), coefficients, inclusion)
+        inclusion = np.r_[np.zeros(len(lines)), state.inclusion[used]]
+        return Products(self.vocabulary.numbers(terms), coefficients, inclusion)
 
-    penalties = np.where(blocks == FREE, 1e-8, 1.0 * design.rows)
-    state = _State(np.zeros((0, 13), dtype=np.int32), np.zeros(0), np.zeros(0), penalties)
-    models, residual = [], search.y - search.y.mean()
-    for step in range(rounds):
-        present, weighted = state.terms[state.variances > 0], residual * by_arm[0]
-        if step % 2 == 0:
-            scanner.choose_columns(present, weighted)
-        varied = vocabulary.variations(rng.permutation(present)[:_VARIED_TERMS], rng)
-        fresh = vocabulary.tidy(np.concatenate([scanner.propose(present, weighted), varied]))
-        settled = everything is None and step >= rounds - _AVERAGED_ROUNDS
-        offered = state.with_terms(fresh)
-        state, model = advance(offered, design, settled)
-        if step == 0:  # the dense effects would take what single terms are about to explain
-            state = replace(state, penalties=penalties)
-        mu = model.predict(search.x)
-        residual = search.y - np.where(search.arm, mu[:, 1], mu[:, 0])
-        models.append(model)
-    if everything is None:
-        return _average(models[-_AVERAGED_ROUNDS:])
-    return _average([advance(state, _Design.of(everything, dense_factors, dense[:, -1]), True)[1]])
+    def run(self, data: Training, rounds: int, averaged: int = _AVERAGED_ROUNDS) -> Products:
+        """Search the rows that it began with, weighted as in `data`; average the last rounds."""
+        design, vocabulary, rng = self._design(data), self.vocabulary, self.rng
+        by_arm = np.hstack([multipliers for _, multipliers, _ in design.blocks])
+        scanner, models = Scanner(vocabulary, by_arm, rng), []
+        for step in range(rounds):
+            before, residual = self.state, (data.y - self.fitted) * by_arm[0]
+            present = before.terms[before.variances > 0]
+            if step % 3 == 0:
+                scanner.choose_columns(present, residual)
+            varied = vocabulary.variations(rng.permutation(present)[:_VARIED_TERMS], rng)
+            fresh = np.concatenate([scanner.propose(present, residual), varied])
+            self.state = before.with_terms(vocabulary.tidy(fresh))
+            models.append(self._advance(design, settled=step >= rounds - averaged))
+            if not len(before.terms):  # dense effects would take what single terms will explain
+                self.state = replace(self.state, penalties=before.penalties)
+            self.fitted = in_arm(models[-1].predict(data.x), data.arm)
+        return _average(models[-max(averaged, 1) :])
+
+    def weigh(self, data: Training) -> Products:
+        """Average over the terms found so far, on any rows."""
+        return self._advance(self._design(data), settled=True)
 
 
 def _average(models: list[Products]) -> Products:

@@ -7,7 +7,7 @@ import numpy as np
 from cfmatch._types import Floats, Ints
 from cfmatch.learn.crossfit import Learner
 from cfmatch.learn.linear import FREE, expit, fit_logistic, logistic, with_constant
-from cfmatch.learn.products import fit_products, term_values
+from cfmatch.learn.products import ProductSearch, term_values
 from cfmatch.learn.stacking import simplex_weights
 from cfmatch.learn.training import Training, coarse
 
@@ -49,7 +49,7 @@ def _fit(data: Training) -> Assignment:
         search.weights * curvature,
         search.seed,
     )
-    found = fit_products(working, rounds=3)
+    found = ProductSearch(working).run(working, rounds=3)
     best = np.argsort(-found.inclusion, kind="stable")[:_MOST_TERMS]
     factors = found.factors[best[found.inclusion[best] > 0.15]]
 

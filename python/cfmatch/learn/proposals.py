@@ -16,13 +16,13 @@ from cfmatch.learn.terms import (
 )
 
 _SCANNED_COLUMNS = 32
-_PARENTS = 64
+_PARENTS = 40
 _PROPOSED = 48
 # By shape: how often it is expected, and into how many distinct forms its knots divide that.
 _SHAPE_COUNTS = np.array([0.0, 2.0, 0.5, 0.6, 0.6, 0.8, 0.6])
 _SHAPE_FORMS = np.array([1.0, 1.0, 1.0, 8.0, 12.0, 5.0, 6.0])
 # The expected number of terms, by arms and by number of factors.
-_TERM_COUNTS = np.outer([2.0, 0.6, 0.25, 0.25], [1.0, 1.0, 0.4, 0.06])
+_TERM_COUNTS = np.outer([14.0, 4.0, 1.7, 1.7], [1.0, 1.0, 0.4, 0.06])
 
 
 def log_odds(vocabulary: Vocabulary, terms: Ints, inclusion: Floats) -> Floats:

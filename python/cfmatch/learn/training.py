@@ -1,10 +1,15 @@
 """The rows that one fit may see."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cfmatch._types import Bools, Floats, Ints
+
+
+def in_arm(values: Floats, arm: Bools) -> Floats:
+    """From a column per arm, each row's value in `arm`."""
+    return np.where(arm, values[:, 1], values[:, 0])
 
 
 def coarse(values: Floats) -> Floats:
@@ -21,7 +26,8 @@ class Training:
     seed: int
 
     def take(self, rows: Bools | Ints) -> "Training":
-        return Training(self.x[rows], self.arm[rows], self.y[rows], self.weights[rows], self.seed)
+        x, arm, y, weights = self.x[rows], self.arm[rows], self.y[rows], self.weights[rows]
+        return replace(self, x=x, arm=arm, y=y, weights=weights)
 
     def search_sample(self) -> "Training":
         """Enough rows to find a model's form, which costs far more per row than weighing it."""

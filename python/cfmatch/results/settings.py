@@ -1,10 +1,8 @@
 """The checked options of an analysis."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
-from difflib import get_close_matches
-from numbers import Integral, Real
 
+from cfmatch._checks import require_between, require_choice, require_whole
 from cfmatch.diagnostics.overlap import ESTIMANDS
 from cfmatch.errors import InputError
 from cfmatch.geometry import NAMED, Geometry
@@ -13,26 +11,6 @@ from cfmatch.neighbors import Rules
 
 ESTIMATORS = ("matching", "corrected", "aipw")
 MAX_FOLDS = 20
-
-
-def require_choice(name: str, value: object, choices: Collection[str]) -> None:
-    if not (isinstance(value, str) and value in choices):
-        spellings = {choice.lower(): choice for choice in choices}
-        close = get_close_matches(str(value).lower(), spellings, n=1)
-        hint = f" Did you mean {spellings[close[0]]!r}?" if close else ""
-        raise InputError(f"{name} is {value!r}. Use one of {', '.join(map(repr, choices))}.{hint}")
-
-
-def require_whole(name: str, value: object, least: int, most: int = 2**63 - 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} is {value!r}. Use a whole number, {least} or more.")
-    if int(value) > most:
-        raise InputError(f"{name} is {value!r}. The limit is {most:,}.")
-
-
-def require_between(name: str, value: object, low: float, high: float, wanted: str) -> None:
-    if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
-        raise InputError(f"{name} is {value!r}. Use {wanted}.")
 
 
 def resolve_geometry(geometry: object) -> Geometry:

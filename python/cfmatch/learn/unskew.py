@@ -1,0 +1,45 @@
+"""Giving skewed columns a shape on which smooth curves are easy to learn."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cfmatch._types import Floats, Ints
+
+_SKEWED = 0.7
+_LEVELS = 48
+
+
+@dataclass(frozen=True)
+class Unskew:
+    """Clips every column to its range, so that nothing is extrapolated, and bends some."""
+
+    bounds: Floats
+    columns: Ints
+    curves: tuple[Floats, ...]  # for each of `columns`, values over their normal scores
+
+    def __call__(self, x: Floats) -> Floats:
+        x = np.clip(x, *self.bounds)
+        for column, (values, scores) in zip(self.columns, self.curves, strict=True):
+            x[:, column] = np.interp(x[:, column], values, scores)
+        return x
+
+    @classmethod
+    def fit(cls, x: Floats) -> "Unskew":
+        bounds, centered = np.array([x.min(axis=0), x.max(axis=0)]), x - x.mean(axis=0)
+        skewness = (centered * centered * centered).mean(axis=0) / (x.std(axis=0) ** 3 + 1e-30)
+        several = ((x > bounds[0]) & (x < bounds[1])).any(axis=0)
+        columns = np.flatnonzero((np.abs(skewness) > _SKEWED) & several)
+        return cls(bounds, columns, tuple(_normal_scores(x[:, column]) for column in columns))
+
+
+def _normal_scores(column: Floats) -> Floats:
+    from scipy.special import ndtr, ndtri
+
+    ordered = np.sort(column)
+    places = (ndtr(np.linspace(-3.5, 3.5, _LEVELS)) * len(ordered)).astype(int)
+    values = np.unique(np.r_[ordered[0], ordered[places], ordered[-1]])
+    ranks = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, side="right")
+    scores = ndtri(ranks / (2 * len(ordered)))
+    spread = np.interp(ordered, values, scores)
+    return np.array([values, (scores - spread.mean()) / spread.std()])
