@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import match, simulate
+from sklearn.linear_model import Ridge
 
 import cfmatch
 from cfmatch import datasets
@@ -93,3 +94,50 @@ def test_a_result_survives_pickling(fit, table):
     pd.testing.assert_frame_equal(
         pickle.loads(pickle.dumps(fit)).predict(table), fit.predict(table)
     )
+
+
+def test_one_wild_value_does_not_erase_a_confounder(table):
+    clean = match(table).estimate
+    table.loc[0, "a"] = 99_999
+    assert match(table).estimate == pytest.approx(clean, abs=0.1)
+    table.loc[0, "a"] = 99_999_999
+    with pytest.raises(cfmatch.InputError, match=r"'a'.*9999999"):
+        match(table)
+
+
+def test_unequal_sampling_weights_invent_no_propensity(table):
+    rng = np.random.default_rng(0)
+    table = table.assign(t=rng.random(400) < 0.5, w=rng.lognormal(0, 2, 400))
+    assert match(table, sampling_weights="w").units.propensity.std() < 0.08
+
+
+def rank_by_placebo(table, geometries, **options):
+    roles = {"treatment": "t", "outcome": "y", "covariates": list("abcd"), "repeats": 1}
+    return cfmatch.compare_geometries(table, geometries=geometries, **roles | options).placebo_mse
+
+
+def test_cluster_mates_do_not_give_a_placebo_outcome_away(table):
+    rng, group = np.random.default_rng(0), np.arange(400) % 20
+    table = table.assign(g=group, t=group % 2, d=rng.standard_normal(20)[group])
+    table["y"] = 2 * table.a + 2.5 * rng.standard_normal(20)[group]
+    geometries = [cfmatch.geometry.Coordinates([column]) for column in "da"]
+    assert "'a'" in rank_by_placebo(table, geometries, cluster="g").index[0]
+
+
+def test_no_geometry_wins_placebo_matching_on_pure_noise():
+    gaps = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        table = pd.DataFrame(rng.standard_normal((200, 21))).assign(t=np.arange(200) % 2)
+        options = {"covariates": list(range(20)), "outcome": 20, "outcome_model": Ridge()}
+        scores = rank_by_placebo(table, ["euclidean", "hybrid"], propensity_model=0.5, **options)
+        gaps.append(scores["hybrid"] - scores["euclidean"])
+    assert np.mean(gaps) > -0.05
+
+
+def test_a_small_table_still_grows_a_forest():
+    table = simulate(0, 36).assign(t=np.arange(36) % 2)
+    table["y"] = 5 * table.t * np.sign(table.a)
+    pairs = match(table, geometry="forest", k=1).pairs
+    sides = np.sign(table.a.to_numpy())
+    assert np.mean(sides[pairs.id] == sides[pairs.match_id]) > 0.8

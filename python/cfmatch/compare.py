@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
+from warnings import warn
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,9 @@ from cfmatch.api import prepare
 from cfmatch.cohort import Cohort
 from cfmatch.cohort.table import Table
 from cfmatch.diagnostics.regret import Truth, match_quality, score_units, summarize
-from cfmatch.errors import InputError
+from cfmatch.errors import CfmatchWarning, InputError
 from cfmatch.geometry import Geometry
+from cfmatch.geometry.samples import only_rows
 from cfmatch.inference.variance import infer
 from cfmatch.learn import Nuisances, serial_blas
 from cfmatch.neighbors.placebo import placebo_errors
@@ -94,6 +96,8 @@ def compare_geometries(
     require_whole("k", k, 1)
     candidates = _by_label(geometries)
     columns = list(dict.fromkeys(name for each in candidates.values() for name in each.columns))
+    for geometry in candidates.values():
+        geometry.check_ready()
     # If any geometry needs outcome models, a sample too small for them must be refused.
     neediest = max(candidates.values(), key=lambda each: each.uses_outcomes)
     options |= {"treatment": treatment, "outcome": outcome, "covariates": covariates, "k": k}
@@ -104,7 +108,13 @@ def compare_geometries(
         nuisances = learn(cohort, settings)
         losses, rows = {}, {}
         for label, geometry in candidates.items():
-            analysis = _embed(cohort, replace(settings, geometry=geometry), nuisances, columns)
+            try:
+                analysis = _embed(cohort, replace(settings, geometry=geometry), nuisances, columns)
+            except InputError as error:
+                if geometries is not QUICK_GEOMETRIES:
+                    raise
+                warn(f"{label!r} is left out of the table. {error}", CfmatchWarning, stacklevel=2)
+                continue
             losses[label], rows[label] = _judge(analysis, k, truth)
         return _rank(cohort, pd.DataFrame.from_dict(rows, orient="index"), losses)
 
@@ -128,14 +138,26 @@ def _embed(
     return Analysis(cohort, settings, nuisances, settings.geometry.embed(cohort, nuisances))
 
 
+def _placebo(analysis: Analysis, k: int) -> Floats:
+    """Each unit's placebo error, in coordinates that its own outcome did not shape."""
+    cohort, nuisances, embedding = analysis.cohort, analysis.nuisances, analysis.embedding
+    geometry, threads = analysis.settings.geometry, analysis.settings.rules.threads
+    errors = np.full(len(cohort.y), np.nan)
+    if geometry.uses_outcomes and embedding.place is None:
+        return errors  # coordinates that cannot place a new row hold the unit's own outcome
+    if not geometry.in_sample:
+        return placebo_errors(embedding.points, cohort, k, threads)
+    for fold in np.unique(folds := nuisances.dealings[0]):
+        place = geometry.embed(*only_rows(folds != fold, cohort, nuisances, nuisances.own.mu)).place
+        assert place is not None
+        points = replace(embedding.points, z=place(nuisances.own))
+        errors[folds == fold] = placebo_errors(points, cohort, k, threads)[folds == fold]
+    return errors
+
+
 def _judge(analysis: Analysis, k: int, truth: Truth | None) -> tuple[pd.Series, dict[str, float]]:
     """Each unit's loss, and the geometry's row of the table, which starts with their mean."""
-    cohort, settings, embedding = analysis.cohort, analysis.settings, analysis.embedding
-    # Coordinates that learn from outcomes and cannot place a new row hold the unit's own.
-    if settings.geometry.uses_outcomes and embedding.place is None:
-        errors = np.full(len(cohort.y), np.nan)
-    else:
-        errors = placebo_errors(embedding.points, cohort, k, settings.rules.threads)
+    cohort, errors = analysis.cohort, _placebo(analysis, k)
     placebo = {"placebo_mse": float(np.average(errors, weights=cohort.weights))}
     if truth is None:
         return pd.Series(errors), placebo

@@ -10,7 +10,7 @@ from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort.coding import Covariate
 from cfmatch.cohort.encoder import Encoder, encode, standardize
 from cfmatch.cohort.order import Hashes, dense_ranks, hash_rows
-from cfmatch.cohort.redundancy import informative_columns
+from cfmatch.cohort.redundancy import informative_columns, refuse_wild_values
 from cfmatch.cohort.separation import one_arm_levels, refuse_separation
 from cfmatch.cohort.wording import counted, listed
 from cfmatch.errors import InputError
@@ -49,6 +49,7 @@ def build_matrix(
     # Collinearity is judged on sorted rows too, so that no rounding depends on the input's order.
     columns = np.ones(sum(len(covariate.coding.names) for covariate in kept), dtype=bool)
     hashes, order, x, mean, sd = arrange(columns)
+    refuse_wild_values(x, [name for covariate in kept for name in covariate.coding.names])
     informative = informative_columns(x, mean, [covariate.coding for covariate in kept])
     needed = [own.any() for own in informative]
     collinear = [c.coding.name for c, need in zip(kept, needed, strict=True) if not need]

@@ -6,9 +6,22 @@ import numpy as np
 
 from cfmatch._types import Bools, Floats
 from cfmatch.cohort.coding import Coding, LevelCoding
+from cfmatch.errors import InputError
 
 # A share of variance: above float32 rounding, below any real measurement.
 _UNEXPLAINED = 1e-12
+
+
+def refuse_wild_values(x: Floats, names: Sequence[str]) -> None:
+    """Beside a value this far out, the rest of a column would pass for rounding error."""
+    ranges = np.ptp(x, axis=0)
+    for name, sample, whole in zip(names, x[:1000].T, ranges, strict=True):
+        values = np.unique(sample)
+        if len(values) >= 20 and whole > 1e5 * np.ptp(np.quantile(values, [0.1, 0.9])):
+            raise InputError(
+                f"Column {name!r} has a value over 100,000 times further out than its usual range. "
+                "If that is a code such as 9999999, make it missing; if it is real, take logs."
+            )
 
 
 def informative_columns(x: Floats, mean: Floats, codings: Sequence[Coding]) -> list[Bools]:

@@ -151,7 +151,7 @@ def summarize(units: pd.DataFrame, cohort: Cohort, cate_error: Floats) -> pd.Ser
     """The quality of the match and of the CATE, and the terms of Theorem 1."""
     epsilon, eta = units["epsilon"].max(), units["eta"].max()
     bound = 2 * epsilon + eta
-    limit = bound + _ROUNDING * units["oracle_distance"].max()
+    limit = bound + _ROUNDING * np.abs(cohort.y).max()
     scores = match_quality(units, cohort).to_dict() | {
         "pehe_cate": _mean(pd.Series(cate_error)[units.index] ** 2, cohort) ** 0.5,
         "support_distance": _mean(units["support_distance"], cohort),

@@ -25,6 +25,7 @@ class Geometry(ABC):
 
     name: ClassVar[str]
     uses_outcomes: ClassVar[bool] = True
+    in_sample: ClassVar[bool] = False  # its weights were learned from every unit's outcome
     columns: Sequence[Hashable] = ()  # of the table, read into `cohort.coordinates`
 
     def check_ready(self) -> None:  # noqa: B027

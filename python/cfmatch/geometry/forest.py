@@ -79,7 +79,7 @@ class Forest(Geometry):
         model: An unfitted EconML `CausalForest` or `CausalForestDML`, or a scikit-learn
             forest to grow on the AIPW scores. It replaces `trees` and `min_leaf`.
         trees: Trees in the built-in forest.
-        min_leaf: The fewest rows in one of its leaves.
+        min_leaf: The fewest rows in one of its leaves; at most a sixteenth of the rows.
         dim: Singular vectors of the leaf indicators to keep.
         out_of_bag: Place each unit by the trees that never saw its outcome. False uses
             every tree, as Eq. 8 is written.
@@ -127,7 +127,10 @@ class Forest(Geometry):
         learning, own = nuisances.learning, nuisances.own
         # Small draws leave each unit out of most trees.
         built_in = RandomForestRegressor(
-            self.trees, min_samples_leaf=self.min_leaf, max_features=1 / 3, max_samples=0.5
+            self.trees,
+            min_samples_leaf=min(self.min_leaf, max(len(rows) // 16, 1)),
+            max_features=1 / 3,
+            max_samples=len(rows) // 2,
         )
         forest = built_in if self.model is None else clone(self.model, safe=False)
         kind = _kind(forest)

@@ -78,6 +78,7 @@ class Hybrid(Geometry):
     stretch: Stretch = field(default_factory=Stretch)
     counterfactual: Counterfactual = field(default_factory=Counterfactual)
     name = "hybrid"
+    in_sample = True
 
     def __post_init__(self) -> None:
         _require_scale("alpha", self.alpha)
@@ -100,6 +101,7 @@ class HybridOCC(Geometry):
     stretch: Stretch = field(default_factory=Stretch)
     occ: OCC = field(default_factory=OCC)
     name = "hybrid_occ"
+    in_sample = True
 
     def __post_init__(self) -> None:
         _require_scale("surface_weight", self.surface_weight)

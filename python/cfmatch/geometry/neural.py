@@ -1,7 +1,7 @@
 """Geometries that a network learns. Training needs torch; placing rows does not."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from threading import Event
 
@@ -15,8 +15,8 @@ from cfmatch.encoders.alignment import onto_anchors, procrustes
 from cfmatch.errors import InputError
 from cfmatch.geometry.base import Embedding, Geometry
 from cfmatch.geometry.forest import Forest
-from cfmatch.geometry.samples import deviation
-from cfmatch.learn import Nuisances, Predicted, Workers, in_arm
+from cfmatch.geometry.samples import deviation, only_rows
+from cfmatch.learn import Nuisances, Predicted
 from cfmatch.learn.crossfit import CrossFit, Learner, cross_fit
 from cfmatch.learn.training import Training
 from cfmatch.neighbors import Points
@@ -236,7 +236,7 @@ class Distilled(Trained):
         mu = np.clip(surfaces.blind[fold].predict(x).mean, *nuisances.limits)
         if self.alpha == 0:
             return [(mu, 1.0)]
-        place = self.forest.embed(*_only(seen, cohort, nuisances, mu)).place
+        place = self.forest.embed(*only_rows(seen, cohort, nuisances, mu)).place
         assert place is not None
         rng = np.random.default_rng(nuisances.learning.seed)
         z = onto_anchors(place(nuisances.own), rng.standard_normal((len(x), _FOREST_AXES)))
@@ -265,18 +265,3 @@ def _without_unit(values: Floats, weights: Floats) -> tuple[Floats, Floats, floa
     scale = float(np.linalg.norm(deviation(values, weights))) if np.ptp(values, 0).any() else 0.0
     # Rounding makes them the same, bit for bit, in any unit; training magnifies a last bit.
     return np.round((values - center) / (scale or 1.0) * 2**12) / 2**12, center, scale
-
-
-def _only(
-    rows: Bools, cohort: Cohort, nuisances: Nuisances, mu: Floats
-) -> tuple[Cohort, Nuisances]:
-    """What a forest reads, cut down to `rows` and with `mu` as the surfaces."""
-    x, arm, y, own = cohort.x[rows], cohort.arm[rows], cohort.y[rows], nuisances.own
-    fitted = in_arm(mu[rows], arm)
-    return replace(cohort, x=x, arm=arm, y=y, weights=cohort.weights[rows]), replace(
-        nuisances,
-        own=Predicted(x, mu[rows], own.spread[rows], own.propensity[rows]),
-        fitted=fitted,
-        residuals=y - fitted,
-        learning=replace(nuisances.learning, workers=Workers(1, False)),
-    )

@@ -1,10 +1,13 @@
 """The bounded samples that geometries learn from."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from cfmatch._types import Floats, Ints
+from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort import Cohort
-from cfmatch.learn.training import Training
+from cfmatch.learn import Nuisances, Predicted, Workers
+from cfmatch.learn.training import Training, coarse, in_arm
 
 
 def bounded_rows(cohort: Cohort, per_arm: int) -> Ints:
@@ -26,7 +29,23 @@ def bounded_sample(cohort: Cohort, rows: Ints, target: Floats, seed: int) -> Tra
     stands_for = np.bincount(cohort.arm) / np.bincount(arm)
     weights, y = cohort.weights[rows] * stands_for[arm.astype(int)], target[rows]
     y = (y - np.average(y, weights=weights)) / (deviation(y, weights) or 1.0)
-    # Rounding makes the target the same, bit for bit, in any unit; a last bit can flip a split.
-    y = np.round(y * 2**16) / 2**16
     # scikit-learn takes seeds of 32 bits.
-    return Training(cohort.x[rows], arm, y, weights / weights.mean(), seed % 2**31)
+    return Training(cohort.x[rows], arm, coarse(y), weights / weights.mean(), seed % 2**31)
+
+
+def only_rows(
+    rows: Bools, cohort: Cohort, nuisances: Nuisances, mu: Floats
+) -> tuple[Cohort, Nuisances]:
+    """What a geometry reads, cut down to `rows` and with `mu` as the surfaces."""
+    x, arm, y, own = cohort.x[rows], cohort.arm[rows], cohort.y[rows], nuisances.own
+    cluster = None if cohort.cluster is None else cohort.cluster[rows]
+    fitted = in_arm(mu[rows], arm)
+    part = replace(cohort, x=x, arm=arm, y=y, weights=cohort.weights[rows], cluster=cluster)
+    return part, replace(
+        nuisances,
+        own=Predicted(x, mu[rows], own.spread[rows], own.propensity[rows]),
+        fitted=fitted,
+        residuals=y - fitted,
+        dealings=(np.unique(nuisances.dealings[0][rows], return_inverse=True)[1],),
+        learning=replace(nuisances.learning, workers=Workers(1, False)),
+    )

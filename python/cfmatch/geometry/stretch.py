@@ -43,6 +43,7 @@ class Stretch(Geometry):
     method: str = "importance"
     model: Any = None
     name = "stretch"
+    in_sample = True
 
     def __post_init__(self) -> None:
         require_choice("method", self.method, _ROWS_PER_ARM)

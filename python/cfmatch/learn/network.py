@@ -41,7 +41,7 @@ def fit_network(data: Training, units: int, steps: int) -> Network:
     rng = np.random.default_rng([data.seed, units])
     rows, width = data.x.shape
     inputs = np.ascontiguousarray(with_constant(data.x).T)
-    root = np.sqrt(data.weights / data.weights.mean())
+    root = np.sqrt(data.information)
     heads, y = _HEADS[:, data.arm.astype(int)] * root, data.y * root
     inner = 0.7 * rng.standard_normal((units, width + 1)) / np.sqrt(np.r_[1, np.full(width, width)])
     outer = np.r_[0, 0, 0.03 * rng.standard_normal(2 * _SHAPES * units)]
@@ -53,7 +53,8 @@ def fit_network(data: Training, units: int, steps: int) -> Network:
     group = np.r_[np.tile(np.arange(width + 1), units), width + 1, width + 1, shape_groups]
     precision = np.r_[1.0, np.full(width, width / 2), 0.01, np.tile([2.0, 10.0], _SHAPES)]
     learned = ~np.isin(np.arange(len(precision)), [0, width + 1])
-    noise, damping = 0.3, rows / 50
+    size = rows * data.efficiency
+    noise, damping = 0.3, size / 50
 
     def state(theta: Floats) -> tuple[Floats, Floats, Floats]:
         network = Network.of(theta, units)
@@ -75,7 +76,7 @@ def fit_network(data: Training, units: int, steps: int) -> Network:
             penalty = noise * precision[group]
             inverse = lapack.dtrtri(lapack.dpotrf(gram + np.diag(penalty), lower=1)[0], lower=1)[0]
             determined = np.clip(1 - penalty * (inverse**2).sum(axis=0), 0, 1)
-            noise = max(residual @ residual / max(rows - determined.sum(), rows / 10), 1e-5)
+            noise = max(residual @ residual / max(size - determined.sum(), size / 10), 1e-5)
             used, length = np.bincount(group, determined), np.bincount(group, theta**2)
             wanted = np.clip((used + 0.3) / (length + 3e-4), precision / 4, precision * 4)
             precision = np.where(learned, wanted, precision)

@@ -137,7 +137,7 @@ def fit_nuisances(cohort: Cohort, learning: Learning) -> Nuisances:
     dealings = _deal(cohort, learning)
 
     def fit(learner: Learner, target: Floats, label: str) -> CrossFit:
-        data = Training(x, arm, target, weights, learning.seed)
+        data = Training(x, arm, target, weights, learning.seed, 1 / np.mean(weights**2))
         return cross_fit(learner, data, dealings, learning.workers, label)
 
     assignment = None

@@ -71,9 +71,8 @@ def _fit(data: Training) -> Surfaces:
     binary = bool(np.isin(data.y, (0, 1)).all())
     center, scale = data.y.mean(), data.y.std() or 1.0
     data = data.sample(_MOST_ROWS)
-    data = replace(data, x=coarse(data.x), y=coarse((data.y - center) / scale))
     unskew = Unskew.fit(data.x)
-    data = replace(data, x=unskew(data.x))
+    data = replace(data, x=coarse(unskew(data.x)), y=coarse((data.y - center) / scale))
     search = data.search_sample()
     finder = ProductSearch(search)
     pilot = finder.run(search, _PILOT_ROUNDS, averaged=0)

@@ -56,17 +56,23 @@ class _Design:
     blocks: list[tuple[Floats, Floats, Floats]]  # columns, multipliers, dense effects and target
     gram: Floats  # of the dense effects and the target
     rows: int
+    size: float  # the effective number of rows
 
     @classmethod
     def of(cls, data: Training, factors: Floats, arms: Ints) -> "_Design":
-        root, blocks = np.sqrt(data.weights / data.weights.mean()), []
+        root, blocks = np.sqrt(data.information), []
         for start in range(0, len(root), _BLOCK):
             rows = slice(start, start + _BLOCK)
             columns = np.ascontiguousarray(data.x[rows].T)
             by_arm = ARMS[:, data.arm[rows].astype(int)] * root[rows]
             dense = evaluate_terms(columns, factors) * by_arm[arms]
             blocks.append((columns, by_arm, np.vstack([dense, data.y[rows] * root[rows]])))
-        return cls(blocks, np.sum([base @ base.T for *_, base in blocks], axis=0), len(root))
+        return cls(
+            blocks,
+            np.sum([base @ base.T for *_, base in blocks], axis=0),
+            len(root),
+            float(root @ root),
+        )
 
     def cross_products(self, factors: Floats, arms: Ints) -> tuple[Floats, Floats, Floats, Floats]:
         """Of the terms, scaled to unit SD: with each other, with the base; scales and support."""
@@ -122,7 +128,7 @@ def _sample(
     """Run the sampler on; return the new state and the mean term and dense coefficients."""
     from scipy.linalg import cho_factor, cho_solve
 
-    terms, gram, rows = state.terms, design.gram, design.rows
+    terms, gram, rows = state.terms, design.gram, design.size
     own, mixed, scales, support = design.cross_products(vocabulary.numbers(terms), terms[:, -1])
     joint = np.block([[own, mixed[:, -1:]], [mixed[:, -1:].T, gram[-1:, -1:]]])
     cross = np.column_stack([mixed[:, :-1].T, gram[:-1, -1]])

@@ -10,6 +10,7 @@ from cfmatch.learn.linear import FREE, expit, fit_logistic, logistic, with_const
 from cfmatch.learn.products import ProductSearch, term_values
 from cfmatch.learn.stacking import simplex_weights
 from cfmatch.learn.training import Training, coarse
+from cfmatch.learn.unskew import Unskew
 
 _LINEAR_COLUMNS = 150
 _MOST_TERMS = 40
@@ -18,12 +19,13 @@ _MOST_TERMS = 40
 @dataclass(frozen=True)
 class Assignment:
     columns: Ints
-    bounds: Floats
+    unskew: Unskew
     factors: Floats
     coefficients: Floats  # the constant, the columns and the terms x members
 
     def predict(self, x: Floats) -> Floats:
-        terms = term_values(np.clip(x, *self.bounds), self.factors)
+        x = self.unskew(x)
+        terms = term_values(x, self.factors)
         return (with_constant(np.hstack([x[:, self.columns], terms])) @ self.coefficients)[:, None]
 
 
@@ -33,7 +35,8 @@ def _odds(data: Training) -> float:
 
 def _fit(data: Training) -> Assignment:
     refit = data.sample(50_000)
-    refit = replace(refit, x=coarse(refit.x))
+    unskew = Unskew.fit(refit.x)
+    refit = replace(refit, x=coarse(unskew(refit.x)), weights=refit.information)
     search = refit.search_sample()
     promise = np.abs((search.y - search.y.mean()) @ search.x)
     columns = np.sort(np.argsort(-promise, kind="stable")[:_LINEAR_COLUMNS])
@@ -48,6 +51,7 @@ def _fit(data: Training) -> Assignment:
         score + (search.y - expit(score)) / curvature,
         search.weights * curvature,
         search.seed,
+        search.efficiency,
     )
     found = ProductSearch(working).run(working, rounds=3)
     best = np.argsort(-found.inclusion, kind="stable")[:_MOST_TERMS]
@@ -62,8 +66,7 @@ def _fit(data: Training) -> Assignment:
     rich = logistic(design, refit.y, refit.weights, blocks, start=design @ line) / scales
     coefficients = np.column_stack([line, rich])
     coefficients[0] += np.log(_odds(data) / _odds(refit))  # sampling by arm moves only the constant
-    bounds = np.array([refit.x.min(axis=0), refit.x.max(axis=0)])
-    return Assignment(columns, bounds, factors, coefficients)
+    return Assignment(columns, unskew, factors, coefficients)
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,12 @@ class Training:
     y: Floats
     weights: Floats
     seed: int
+    efficiency: float = 1.0  # how much of a row each is worth, under unequal sampling weights
+
+    @property
+    def information(self) -> Floats:
+        """The weights, scaled to sum to the effective number of rows."""
+        return self.weights * (self.efficiency / self.weights.mean())
 
     def take(self, rows: Bools | Ints) -> "Training":
         x, arm, y, weights = self.x[rows], self.arm[rows], self.y[rows], self.weights[rows]

@@ -1,4 +1,4 @@
-"""Giving skewed columns a shape on which smooth curves are easy to learn."""
+"""Giving skewed and heavy-tailed columns a shape on which smooth curves are easy to learn."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,7 @@ import numpy as np
 from cfmatch._types import Floats, Ints
 
 _SKEWED = 0.7
+_HEAVY_TAILED = 8.0  # kurtosis
 _LEVELS = 48
 
 
@@ -26,10 +27,12 @@ class Unskew:
 
     @classmethod
     def fit(cls, x: Floats) -> "Unskew":
-        bounds, centered = np.array([x.min(axis=0), x.max(axis=0)]), x - x.mean(axis=0)
-        skewness = (centered * centered * centered).mean(axis=0) / (x.std(axis=0) ** 3 + 1e-30)
+        bounds = np.array([x.min(axis=0), x.max(axis=0)])
+        z = (x - x.mean(axis=0)) / (x.std(axis=0) + 1e-30)
+        cubes = z * z * z
+        uneven = (np.abs(cubes.mean(axis=0)) > _SKEWED) | ((cubes * z).mean(axis=0) > _HEAVY_TAILED)
         several = ((x > bounds[0]) & (x < bounds[1])).any(axis=0)
-        columns = np.flatnonzero((np.abs(skewness) > _SKEWED) & several)
+        columns = np.flatnonzero(uneven & several)
         return cls(bounds, columns, tuple(_normal_scores(x[:, column]) for column in columns))
 
 

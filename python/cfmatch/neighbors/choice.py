@@ -7,7 +7,7 @@ import numpy as np
 from cfmatch._types import Bools, Floats
 from cfmatch.cohort import Cohort
 from cfmatch.learn import Nuisances
-from cfmatch.neighbors.neighborhoods import Neighborhoods, Points
+from cfmatch.neighbors.neighborhoods import Neighborhoods, Points, blocks_by_arm
 
 
 @dataclass(frozen=True)
@@ -26,19 +26,20 @@ class Queries:
     asking: Bools
     arm: Bools
     target: Floats
-    leave_out: bool = False
+    within_arm: bool = False  # they are the cohort's own units, asking in their own arm
 
 
 def find_neighbors(
     points: Points, cohort: Cohort, nuisances: Nuisances, queries: Queries, rules: Rules
 ) -> Neighborhoods:
+    blocks, leave_out = blocks_by_arm(cohort, queries.asking, queries.arm, queries.within_arm)
     found = Neighborhoods.search(
         points,
         cohort.weights,
         queries.z,
-        [(queries.asking & (queries.arm == arm), cohort.arm == arm) for arm in (0, 1)],
+        blocks,
         rules.max_k if isinstance(rules.k, str) else rules.k,
-        leave_out=queries.leave_out,
+        leave_out=leave_out,
         threads=rules.threads,
     )
     if not isinstance(rules.k, str):
@@ -47,7 +48,7 @@ def find_neighbors(
     by_gap = rules.k == "auto"
     mass = found.by_group(cohort.weights)
     predicted = found.by_group(cohort.weights * nuisances.fitted) / np.where(mass > 0, mass, 1)
-    own_weight = cohort.weights if queries.leave_out else np.zeros(len(queries.z))
+    own_weight = cohort.weights if leave_out else np.zeros(len(queries.z))
     noise = nuisances.noise[queries.arm.astype(int)]
     lists, _ = found.lists.shorten(
         np.column_stack([mass, found.by_group(cohort.weights**2), by_gap * predicted]),

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from cfmatch._types import Bools, Floats, Ints, totals
+from cfmatch.cohort import Cohort
 from cfmatch.errors import InputError
 from cfmatch.kernels import Stretches, search
 
@@ -127,6 +128,24 @@ class Neighborhoods:
     @cached_property
     def _members(self) -> Ints:
         return np.argsort(self.group, kind="stable")
+
+
+def blocks_by_arm(
+    cohort: Cohort, asking: Bools, arm: Bools, within_arm: bool, giving: Bools | bool = True
+) -> tuple[list[tuple[Bools, Bools]], bool]:
+    """Who asks whom, and whether each query is among its own donors and must be left out.
+
+    Within an arm, a unit's cluster-mates would give its outcome away, so each half of the
+    clusters asks the other half.
+    """
+    blocks = [(asking & (arm == side), giving & (cohort.arm == side)) for side in (0, 1)]
+    if not within_arm or cohort.cluster is None:
+        return blocks, within_arm
+    halves = []
+    for queries, donors in blocks:
+        first = np.isin(cohort.cluster, np.unique(cohort.cluster[donors])[::2])
+        halves += [(queries & first, donors & ~first), (queries & ~first, donors & first)]
+    return halves, False
 
 
 def _ranges(starts: Ints, lengths: Ints) -> tuple[Ints, Ints]:

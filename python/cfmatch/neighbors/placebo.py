@@ -4,7 +4,7 @@ import numpy as np
 
 from cfmatch._types import Bools, Floats
 from cfmatch.cohort import Cohort
-from cfmatch.neighbors.neighborhoods import Neighborhoods, Points
+from cfmatch.neighbors.neighborhoods import Neighborhoods, Points, blocks_by_arm
 
 
 def placebo_errors(
@@ -15,14 +15,13 @@ def placebo_errors(
     *,
     among: Bools | None = None,
 ) -> Floats:
-    """Each unit's squared error when matched within its own arm, itself left out.
+    """Each unit's squared error when matched within its own arm, itself or its cluster left out.
 
     Only the units in `among` ask or give; the others get NaN.
     """
     among = np.ones(len(cohort.arm), dtype=bool) if among is None else among
-    arms = [among & (cohort.arm == arm) for arm in (0, 1)]
-    blocks = [(side, side) for side in arms]
+    blocks, leave_out = blocks_by_arm(cohort, among, cohort.arm, within_arm=True, giving=among)
     found = Neighborhoods.search(
-        points, cohort.weights, points.z, blocks, k, leave_out=True, threads=threads
+        points, cohort.weights, points.z, blocks, k, leave_out=leave_out, threads=threads
     )
     return (cohort.y - found.mean(cohort.y)) ** 2

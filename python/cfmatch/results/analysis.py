@@ -55,7 +55,7 @@ class Analysis:
         self, z: Floats, rows: Predicted, asking: Bools, arm: Bools, rules: Rules | None = None
     ) -> Neighborhoods:
         """Donors in `arm`. The cohort's own units, asking in their own arm, are left out."""
-        queries = Queries(z, asking, arm, in_arm(rows.mu, arm), leave_out=arm is self.cohort.arm)
+        queries = Queries(z, asking, arm, in_arm(rows.mu, arm), within_arm=arm is self.cohort.arm)
         rules = rules or self.settings.rules
         return find_neighbors(self.embedding.points, self.cohort, self.nuisances, queries, rules)
 
