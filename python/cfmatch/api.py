@@ -5,6 +5,8 @@ from inspect import signature
 from types import SimpleNamespace
 from typing import Any
 
+import pandas as pd
+
 from cfmatch.cohort import Cohort, Roles
 from cfmatch.diagnostics.overlap import require_overlap
 from cfmatch.errors import InputError
@@ -81,7 +83,8 @@ def match(
         nuisances = learn(cohort, settings)
         require_overlap(cohort, nuisances.own.propensity, estimand)
         analysis = Analysis(cohort, settings, nuisances, settings.geometry.embed(cohort, nuisances))
-        return Result(analysis, effect(cohort, analysis.headline))
+        table = data.copy(deep=False) if isinstance(data, pd.DataFrame) else data
+        return Result(analysis, effect(cohort, analysis.headline), table)
 
 
 def prepare(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,11 @@ class Cohort:
             roles=roles,
             covariates=covariates,
         )
+
+    @cached_property
+    def twin_group(self) -> Ints:
+        """A number shared by units with identical covariates, which the order keeps together."""
+        return np.cumsum(np.r_[False, (self.x[1:] != self.x[:-1]).any(axis=1)])
 
     def features(self) -> Iterator[tuple[str, Floats]]:
         """Every covariate, level and missingness indicator, in the user's units."""

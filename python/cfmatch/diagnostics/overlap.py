@@ -7,7 +7,7 @@ from cfmatch.cohort import Cohort
 from cfmatch.errors import OverlapError
 
 ESTIMANDS = ("ATT", "ATE", "ATC", "ATO")
-_MOST_UNSUPPORTED = 0.25
+MOST_UNSUPPORTED = 0.25
 _FEWEST_TO_JUDGE = 30  # rows; fewer can be separated by chance
 
 
@@ -36,8 +36,8 @@ def require_overlap(cohort: Cohort, propensity: Floats, estimand: str) -> None:
         name: np.average(lonely, weights=target_weights(cohort, propensity, name))
         for name in ESTIMANDS
     }
-    if shares[estimand] > _MOST_UNSUPPORTED and len(other) >= _FEWEST_TO_JUDGE:
-        possible = [f"estimand={n!r}" for n, share in shares.items() if share <= _MOST_UNSUPPORTED]
+    if shares[estimand] > MOST_UNSUPPORTED and len(other) >= _FEWEST_TO_JUDGE:
+        possible = [f"estimand={n!r}" for n, share in shares.items() if share <= MOST_UNSUPPORTED]
         advice = "No estimand has support: the covariates all but decide the treatment."
         if possible:
             advice = f"The data can answer {' or '.join(possible)}."

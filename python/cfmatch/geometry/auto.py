@@ -7,7 +7,7 @@ import numpy as np
 from cfmatch._types import Floats
 from cfmatch.cohort import Cohort
 from cfmatch.geometry.base import Embedding, Geometry
-from cfmatch.learn import Nuisances, Predicted
+from cfmatch.learn import Nuisances, Predicted, pool_identical
 from cfmatch.learn.linear import logit
 from cfmatch.neighbors import Points
 
@@ -32,4 +32,4 @@ class Auto(Geometry):
     def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding:
         sigma = np.sqrt(np.average(nuisances.residuals**2, weights=cohort.weights))
         place = SurfacesAndLogit(_LOGIT_WEIGHT * float(sigma))
-        return Embedding(Points(place(nuisances.own)), place)
+        return Embedding(Points(place(pool_identical(cohort, nuisances).own)), place)

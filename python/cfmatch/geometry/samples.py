@@ -43,6 +43,7 @@ def only_rows(
     part = replace(cohort, x=x, arm=arm, y=y, weights=cohort.weights[rows], cluster=cluster)
     return part, replace(
         nuisances,
+        training=nuisances.training.take(rows),
         own=Predicted(x, mu[rows], own.spread[rows], own.propensity[rows]),
         fitted=fitted,
         residuals=y - fitted,

@@ -1,6 +1,6 @@
 """Geometries of the cross-fitted response surfaces."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -76,10 +76,11 @@ class Counterfactual(Geometry):
 
     def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding:
         unit = deviation(cohort.y, cohort.weights) if self.relative else 1.0
-        return _along(
+        embedding = _along(
             nuisances,
             self.w0 * _MU0,
             self.w1 * _MU1,
             self.propensity_weight * unit * _PROPENSITY,
             self.effect_weight * (_MU1 - _MU0),
         )
+        return replace(embedding, points=Points(embedding.points.z, "l1", (self.w0, self.w1)))

@@ -2,7 +2,19 @@
 
 import numpy as np
 
-from cfmatch._types import Floats
+from cfmatch._types import Bools, Floats
+from cfmatch.cohort import Cohort
+
+_CALIBRATION_ROWS = 20_000
+
+
+def calibration_rows(cohort: Cohort, queries: Bools) -> Bools:
+    """A fair draw from the arms that give donors to `queries`."""
+    chosen = np.zeros_like(queries)
+    for side in np.unique(~cohort.arm[queries]):
+        rows = np.flatnonzero(cohort.arm == side)
+        chosen[rows[:: len(rows) // _CALIBRATION_ROWS + 1]] = True
+    return chosen
 
 
 def weighted_quantiles(scores: Floats, weights: Floats, own: Floats, level: float) -> Floats:
@@ -10,3 +22,13 @@ def weighted_quantiles(scores: Floats, weights: Floats, own: Floats, level: floa
     order = np.argsort(scores)
     mass = np.cumsum(weights[order])
     return np.r_[scores[order], np.inf][np.searchsorted(mass, level * (weights.sum() + own))]
+
+
+def multipliers(cohort: Cohort, propensity: Floats, scores: Floats, level: float) -> Floats:
+    """For each unit, the quantile of the other arm's `scores`, reweighted to resemble its own."""
+    found = np.full(len(scores), np.nan)
+    for side in (False, True):
+        odds = cohort.weights * (propensity / (1 - propensity)) ** (-1 if side else 1)
+        checks, queries = ~np.isnan(scores) & (cohort.arm == side), cohort.arm != side
+        found[queries] = weighted_quantiles(scores[checks], odds[checks], odds[queries], level)
+    return found

@@ -7,7 +7,7 @@ import numpy as np
 
 from cfmatch._types import Bools, Floats, Ints, totals
 from cfmatch.cohort import Cohort
-from cfmatch.diagnostics.overlap import lacks_support
+from cfmatch.diagnostics.overlap import MOST_UNSUPPORTED, lacks_support
 from cfmatch.inference.scores import Scores, weighted_residuals
 from cfmatch.inference.variance import DIFFERENCE, Estimate, effect, effective_sizes, infer
 from cfmatch.learn import Nuisances
@@ -15,7 +15,6 @@ from cfmatch.learn import Nuisances
 ANSWERED = "ok"
 NO_ESTIMATE = Estimate(np.nan, np.nan, 1.0)
 _FEWEST = 5  # effective units, or clusters, in each arm of a group
-_MOST_UNSUPPORTED = 0.25
 _PROBES = 1000  # rows on which the folds' models are compared
 _CAUTION = 2  # a jackknife over few folds is rough, and runs low just when noise looks like signal
 
@@ -49,7 +48,7 @@ class Groups:
             kind = "units" if cohort.cluster is None else "clusters"
             return f"too few {' and '.join(arms)} {kind}"
         lonely = lacks_support(cohort, self.nuisances.own.propensity, ~cohort.arm)
-        return "no support" if target @ lonely > _MOST_UNSUPPORTED * target.sum() else ANSWERED
+        return "no support" if target @ lonely > MOST_UNSUPPORTED * target.sum() else ANSWERED
 
     def scores(self, inside: Bools) -> Scores:
         cohort, weights = self.cohort, self.weights * inside

@@ -4,11 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cfmatch._types import Bools, Floats
+from cfmatch._types import Bools, Floats, totals
 from cfmatch.cohort import Cohort
-from cfmatch.diagnostics.overlap import lacks_support
 from cfmatch.learn import Nuisances, Predicted, in_arm
 from cfmatch.neighbors import Neighborhoods
+
+_DOUBTS = 2.5  # errors of the surface that the bias bound allows for
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Of each query's counterfactual, as an estimate of its mean outcome in the donors' arm."""
+
+    bias_bound: Floats
+    rmse: Floats
 
 
 @dataclass(frozen=True)
@@ -19,27 +28,56 @@ class Trust:
     abstains: Bools
 
 
-def assess(
-    cohort: Cohort,
-    nuisances: Nuisances,
-    rows: Predicted,
-    donor_arm: Bools,
-    found: Neighborhoods,
-    flagged: Bools,
-    abstain: float | str | None,
-) -> Trust:
-    """Judge `found`, the donors of `rows`. `flagged` rows hold a level that the donors lack."""
+def _identical_share(cohort: Cohort, donor_arm: Bools, found: Neighborhoods) -> Floats:
+    """The weight on donors with the unit's own covariates: any surface errs alike for them."""
+    cells = 2 * cohort.twin_group
+    own, wanted, size = cells + cohort.arm, cells + donor_arm, cells[-1] + 2
+    # Only when they all share the group that heads the unit's list is each of them a donor.
+    lowest, highest = np.full(size, np.iinfo(np.intp).max), np.zeros(size, dtype=np.intp)
+    np.minimum.at(lowest, own, found.group)
+    np.maximum.at(highest, own, found.group)
+    nearest = found.lists.groups.take(found.lists.start, mode="clip")
+    used = (lowest[wanted] == nearest) & (highest[wanted] == nearest)
+    mass = totals(own, cohort.weights, size)[wanted] - found.leave_out * cohort.weights
+    return np.minimum(used * mass / found.mass, 1)
+
+
+def estimated_errors(
+    cohort: Cohort, nuisances: Nuisances, rows: Predicted, donor_arm: Bools, found: Neighborhoods
+) -> Errors:
+    """The bias is the gap that the surfaces predict, give or take their own error."""
     gap = np.abs(in_arm(rows.mu, donor_arm) - found.mean(nuisances.fitted))
-    doubt = in_arm(rows.spread, donor_arm)
-    bias_bound = gap + 2 * doubt
-    noise = found.variance_of_mean(nuisances.noise[cohort.arm.astype(int)])
-    rmse = np.sqrt(gap**2 + doubt**2 + noise)
-    unsupported = found.matched & (flagged | lacks_support(cohort, rows.propensity, donor_arm))
+    own = nuisances.own.spread**2
+    # Fits can agree by chance, so part of the doubt is the usual one; and they share the rows,
+    # so they cannot show the error of the level, which the arm's size sets.
+    usual = 0.3 * own.mean(axis=0) + 2 * nuisances.noise / np.bincount(cohort.arm)
+    doubt = in_arm(0.7 * rows.spread**2 + usual, donor_arm)
+    doubt += found.variance_of_mean(in_arm(own, cohort.arm))
+    if rows is nuisances.own and cohort.twin_group[-1] + 1 < len(gap):
+        doubt *= (1 - _identical_share(cohort, donor_arm, found)) ** 2
+    noise = found.variance_of_mean(nuisances.own_noise)
+    return Errors(gap + _DOUBTS * np.sqrt(doubt), np.sqrt(gap**2 + doubt + noise))
+
+
+def guaranteed_errors(
+    nuisances: Nuisances, found: Neighborhoods, epsilon: float, arm_weight: Floats
+) -> Errors:
+    """Eq. 14 and 15, for a distance known to be within `epsilon` of the true one."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        bound = (
+            np.where(arm_weight > 0, found.distance + 2 * epsilon, 1 + found.distance) / arm_weight
+        )
+    return Errors(bound, np.sqrt(bound**2 + found.variance_of_mean(nuisances.own_noise)))
+
+
+def decide(
+    cohort: Cohort, errors: Errors, unsupported: Bools, abstain: float | str | None
+) -> Trust:
     if abstain is None:
         abstains = np.zeros_like(unsupported)
     elif isinstance(abstain, str):
         spread = np.sqrt(np.cov(cohort.y, aweights=cohort.weights))
-        abstains = unsupported | (bias_bound > spread)
+        abstains = unsupported | (errors.bias_bound > spread)
     else:
-        abstains = unsupported | (rmse > abstain)
-    return Trust(bias_bound, rmse, unsupported, abstains)
+        abstains = unsupported | (errors.rmse > abstain)
+    return Trust(errors.bias_bound, errors.rmse, unsupported, abstains)

@@ -60,3 +60,13 @@ def infer(
 def effect(cohort: Cohort, scores: Scores) -> Estimate:
     value, influence = scores.means @ DIFFERENCE, scores.influence @ DIFFERENCE
     return infer(cohort, float(value), influence, scores.weights, scores.extra_variance)
+
+
+def log_ratio(cohort: Cohort, scores: Scores, odds: bool) -> Estimate:
+    """The log of the risk ratio or of the odds ratio, by the delta method."""
+    risks = scores.means
+    if not ((risks > 1e-9) & (risks < 1 - 1e-9)).all():
+        return Estimate(np.nan, np.nan, 1.0)
+    rest = 1 - risks if odds else np.ones(2)
+    value, slopes = np.log(risks / rest) @ DIFFERENCE, DIFFERENCE / (risks * rest)
+    return infer(cohort, float(value), scores.influence @ slopes, scores.weights)

@@ -6,6 +6,8 @@ from cfmatch.learn.nuisances import (
     Predicted,
     fit_nuisances,
     fit_small_sample,
+    pool_identical,
+    second_opinion,
 )
 from cfmatch.learn.training import in_arm
 from cfmatch.learn.workers import Workers, serial_blas
@@ -18,5 +20,7 @@ __all__ = [
     "fit_nuisances",
     "fit_small_sample",
     "in_arm",
+    "pool_identical",
+    "second_opinion",
     "serial_blas",
 ]

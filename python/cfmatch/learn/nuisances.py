@@ -1,22 +1,25 @@
 """The response surfaces and the propensity of a cohort."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from cfmatch._types import Floats, Ints
+from cfmatch._types import Bools, Floats, Ints, totals
 from cfmatch.cohort import Cohort, deal_folds
 from cfmatch.errors import InputError
 from cfmatch.learn.crossfit import CrossFit, Learner, cross_fit
 from cfmatch.learn.estimators import as_learner
 from cfmatch.learn.linear import Linear, fit_logistic, leave_one_out
+from cfmatch.learn.noise import Noise
 from cfmatch.learn.outcome import OUTCOME_LEARNER
 from cfmatch.learn.propensity import PROPENSITY_LEARNER
 from cfmatch.learn.training import Training, in_arm
 from cfmatch.learn.workers import Workers
+
+_NOISE_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class Predicted:
 class Nuisances:
     """Out-of-fold predictions for a cohort, and the models behind them."""
 
+    training: Training
     own: Predicted
     fitted: Floats  # the surface of each unit's own arm
     residuals: Floats
@@ -66,6 +70,28 @@ class Nuisances:
         refitted = self.learning.outcome_model is None
         mu = self.surfaces.predict(self.own.x).mean if refitted else self.own.mu
         return np.diff(np.clip(mu, *self.limits))[:, 0]
+
+    @cached_property
+    def _noise_shape(self) -> tuple[Noise, Floats]:
+        """How the noise varies, and the variance in each arm that it multiplies."""
+        data = self.training
+        rows = slice(None, None, len(data.y) // _NOISE_ROWS + 1)
+        shape = Noise.fit(data.take(rows), self.fitted[rows])
+        scaled = (self.residuals / shape(data.x, data.arm, self.fitted)) ** 2
+        return shape, totals(data.arm, scaled) / np.bincount(data.arm)
+
+    def noise_at(self, rows: Predicted, arm: Bools) -> Floats:
+        """The variance of an outcome in `arm` about its mean."""
+        mean = in_arm(rows.mu, arm)
+        if np.isfinite(self.limits[1]):
+            risk = np.clip(mean, 0.02, 0.98)
+            return risk * (1 - risk)
+        shape, variances = self._noise_shape
+        return variances[arm.astype(int)] * shape(rows.x, arm, mean) ** 2
+
+    @cached_property
+    def own_noise(self) -> Floats:
+        return self.noise_at(self.own, self.training.arm)
 
     def predict(self, x: Floats, known_propensity: Floats | None = None) -> Predicted:
         """What the models say of new rows."""
@@ -106,6 +132,11 @@ def _deal(cohort: Cohort, learning: Learning) -> tuple[Ints, ...]:
     return tuple(deal_folds(cohort, learning.folds, int(seed)) for seed in seeds)
 
 
+def _training(cohort: Cohort, learning: Learning) -> Training:
+    efficiency = float(1 / np.mean(cohort.weights**2))
+    return Training(cohort.x, cohort.arm, cohort.y, cohort.weights, learning.seed, efficiency)
+
+
 def _assemble(
     cohort: Cohort,
     surfaces: CrossFit,
@@ -127,24 +158,53 @@ def _assemble(
     noise = np.bincount(arm, weights * residuals**2) / np.bincount(arm, weights)
     own = Predicted(cohort.x, mu, surfaces.out_of_fold.spread, propensity, cohort.coordinates)
     return Nuisances(
-        own, fitted, residuals, noise, surfaces, assignment, limits, dealings, learning
+        _training(cohort, learning),
+        own,
+        fitted,
+        residuals,
+        noise,
+        surfaces,
+        assignment,
+        limits,
+        dealings,
+        learning,
     )
 
 
 def fit_nuisances(cohort: Cohort, learning: Learning) -> Nuisances:
-    x, arm, y, weights = cohort.x, cohort.arm, cohort.y, cohort.weights
     outcome_learner, propensity_learner = _learners(cohort, learning)
     dealings = _deal(cohort, learning)
 
     def fit(learner: Learner, target: Floats, label: str) -> CrossFit:
-        data = Training(x, arm, target, weights, learning.seed, 1 / np.mean(weights**2))
+        data = replace(_training(cohort, learning), y=target)
         return cross_fit(learner, data, dealings, learning.workers, label)
 
     assignment = None
     if propensity_learner is not None:
-        assignment = fit(propensity_learner, arm.astype(float), "Fitting the propensity")
-    surfaces = fit(outcome_learner, y, "Fitting the outcomes")
+        assignment = fit(propensity_learner, cohort.arm.astype(float), "Fitting the propensity")
+    surfaces = fit(outcome_learner, cohort.y, "Fitting the outcomes")
     return _assemble(cohort, surfaces, assignment, dealings, learning)
+
+
+def pool_identical(cohort: Cohort, nuisances: Nuisances) -> Nuisances:
+    """Give identical rows one prediction, so that their folds do not part them in a search."""
+    group, own = cohort.twin_group, nuisances.own
+    if group[-1] + 1 == len(group):
+        return nuisances
+    counts = np.bincount(group)
+    *mu, propensity = [(totals(group, v) / counts)[group] for v in (*own.mu.T, own.propensity)]
+    own = replace(own, mu=np.column_stack(mu), propensity=propensity)
+    return replace(nuisances, own=own, fitted=in_arm(own.mu, cohort.arm))
+
+
+def second_opinion(cohort: Cohort, nuisances: Nuisances) -> Nuisances:
+    """The default surfaces, to judge matches by: a user's model cannot show its own error."""
+    learning, dealings = nuisances.learning, nuisances.dealings[:1]
+    if learning.outcome_model is None:
+        return nuisances
+    label = "Checking the outcome model"
+    surfaces = cross_fit(OUTCOME_LEARNER, nuisances.training, dealings, learning.workers, label)
+    return _assemble(cohort, surfaces, nuisances.assignment, dealings, learning)
 
 
 def fit_small_sample(cohort: Cohort, learning: Learning) -> Nuisances:
@@ -154,6 +214,10 @@ def fit_small_sample(cohort: Cohort, learning: Learning) -> Nuisances:
     surfaces = CrossFit.of(Linear(np.column_stack([line for line, _ in lines])), x)
     for a, (_, predicted) in enumerate(lines):
         surfaces.out_of_fold.mean[arm == a, a] = predicted
+        # One line has no other to disagree with; it may be the wrong shape, however many its rows.
+        share = np.clip((x.shape[1] + 1) / len(predicted), 0.1, 1)
+        error = np.mean((y[arm == a] - predicted) ** 2)
+        surfaces.out_of_fold.spread[:, a] = np.sqrt(share * error)
     assignment = None
     if _learners(cohort, learning)[1] is not None:
         line = fit_logistic(x, arm.astype(float), weights)

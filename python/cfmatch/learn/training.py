@@ -31,7 +31,7 @@ class Training:
         """The weights, scaled to sum to the effective number of rows."""
         return self.weights * (self.efficiency / self.weights.mean())
 
-    def take(self, rows: Bools | Ints) -> "Training":
+    def take(self, rows: Bools | Ints | slice) -> "Training":
         x, arm, y, weights = self.x[rows], self.arm[rows], self.y[rows], self.weights[rows]
         return replace(self, x=x, arm=arm, y=y, weights=weights)
 

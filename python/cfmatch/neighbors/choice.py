@@ -50,6 +50,8 @@ def find_neighbors(
     predicted = found.by_group(cohort.weights * nuisances.fitted) / np.where(mass > 0, mass, 1)
     own_weight = cohort.weights if leave_out else np.zeros(len(queries.z))
     noise = nuisances.noise[queries.arm.astype(int)]
+    if not by_gap:  # Eq. 15, multiplied through by w²
+        noise = noise * np.take(points.arm_weights, queries.arm) ** 2
     lists, _ = found.lists.shorten(
         np.column_stack([mass, found.by_group(cohort.weights**2), by_gap * predicted]),
         np.column_stack([by_gap * queries.target, noise, own_weight]),

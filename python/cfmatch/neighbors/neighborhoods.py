@@ -20,6 +20,7 @@ class Points:
 
     z: Floats
     metric: str = "l1"
+    arm_weights: tuple[float, float] = (1.0, 1.0)  # w0 and w1 of Eq. 9
 
     @cached_property
     def tolerance(self) -> float:

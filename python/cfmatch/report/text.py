@@ -54,14 +54,16 @@ class Summary:
     arm_sizes: Ints
     neighbor_counts: Ints
     short: int
-    unsupported: int
-    abstained: int
+    support: pd.Series
     notes: tuple[str, ...]
 
     def __str__(self) -> str:
         sections = {
             "Estimators": self._estimators(),
             "Matches": map(_sentence, self._matches()),
+            "Support (the intervals above measure sampling error only)": map(
+                _sentence, self._support()
+            ),
             "Balance": map(_sentence, self._balance()),
             "Notes": map(_sentence, [*self.notes, "The effect assumes no unmeasured confounding."]),
         }
@@ -86,6 +88,14 @@ class Summary:
         yield (
             f"  {kind}{self._show(row.estimate)}   {100 * self.level:g}% interval "
             f"{self._interval(row)}   standard error {self._show(row.std_error)}   p {p_value}"
+        )
+        for ratio in ("risk_ratio", "odds_ratio") if self.binary else ():
+            value, low, high = row[[ratio, f"{ratio}_low", f"{ratio}_high"]]
+            if math.isfinite(value):
+                yield f"  {ratio.replace('_', ' ')} {value:.3g}   interval {low:.3g} to {high:.3g}"
+        yield (
+            f"  mean outcome {self._show(row.mean_treated)} if treated, "
+            f"{self._show(row.mean_control)} if not"
         )
 
     def _estimators(self) -> Iterator[str]:
@@ -114,13 +124,29 @@ class Summary:
             f"Neighbours per unit: {np.median(counts):,.0f} at the median, "
             f"from {counts.min():,} to {counts.max():,}."
         )
-        yield f"Answered for {len(counts) - self.abstained:,} of {len(counts):,} units."
         if self.short:
             yield f"{self.short:,} have fewer donors than k, and use all that there are."
-        if self.abstained > self.unsupported:
-            yield f"{self.abstained - self.unsupported:,} abstain because their error may be large."
-        if self.unsupported:
-            yield f"{self.unsupported:,} have no support: the other arm holds nobody like them."
+        support = self.support
+        yield (
+            f"Effective sample size: {support.effective_treated:,.0f} treated and "
+            f"{support.effective_control:,.0f} controls. The most used donor stands in for "
+            f"{support.heaviest_reuse:,.1f} units."
+        )
+        yield f"Plain matching's bias is at most about {self._show(support.matching_bias_bound)}."
+
+    def _support(self) -> Iterator[str]:
+        support = self.support
+        yield f"Answered for {support.answered:,.0f} of {support.units:,.0f} units."
+        if support.unsupported:
+            yield f"{support.unsupported:,.0f} have no support: the other arm has nobody like them."
+        if (doubtful := support.abstained - support.unsupported) > 0:
+            yield f"{doubtful:,.0f} have stand-ins whose error may be too large."
+        if support.abstained and math.isfinite(support.answered_estimate):
+            yield (
+                f"Effect among the answered units alone, which is not the {self.estimand}: "
+                f"{self._show(support.answered_estimate)} ({self._show(support.answered_conf_low)} "
+                f"to {self._show(support.answered_conf_high)}), by corrected matching."
+            )
 
     def _balance(self) -> Iterator[str]:
         for stage in ("before", "matched", "weighted"):

@@ -7,17 +7,22 @@ import numpy as np
 
 from cfmatch._types import Bools, Floats
 from cfmatch.cohort import Cohort
-from cfmatch.diagnostics.overlap import target_weights
+from cfmatch.diagnostics.overlap import lacks_support, target_weights
 from cfmatch.errors import InputError
 from cfmatch.geometry import NAMED, Embedding
-from cfmatch.inference import scores
-from cfmatch.inference.conformal import weighted_quantiles
-from cfmatch.inference.trust import Trust, assess
-from cfmatch.learn import Nuisances, Predicted, fit_nuisances, fit_small_sample, in_arm
+from cfmatch.inference import conformal, scores
+from cfmatch.inference.trust import Errors, Trust, decide, estimated_errors, guaranteed_errors
+from cfmatch.learn import (
+    Nuisances,
+    Predicted,
+    fit_nuisances,
+    fit_small_sample,
+    in_arm,
+    pool_identical,
+    second_opinion,
+)
 from cfmatch.neighbors import Neighborhoods, Queries, Rules, find_neighbors
 from cfmatch.results.settings import Settings
-
-_CALIBRATION_ROWS = 20_000
 
 
 def learn(cohort: Cohort, settings: Settings) -> Nuisances:
@@ -51,16 +56,39 @@ class Analysis:
     def target(self) -> Floats:
         return target_weights(self.cohort, self.nuisances.own.propensity, self.settings.estimand)
 
+    @cached_property
+    def pooled(self) -> Nuisances:
+        return pool_identical(self.cohort, self.nuisances)
+
     def find(
         self, z: Floats, rows: Predicted, asking: Bools, arm: Bools, rules: Rules | None = None
     ) -> Neighborhoods:
         """Donors in `arm`. The cohort's own units, asking in their own arm, are left out."""
+        rows = self.pooled.own if rows is self.nuisances.own else rows
         queries = Queries(z, asking, arm, in_arm(rows.mu, arm), within_arm=arm is self.cohort.arm)
         rules = rules or self.settings.rules
-        return find_neighbors(self.embedding.points, self.cohort, self.nuisances, queries, rules)
+        return find_neighbors(self.embedding.points, self.cohort, self.pooled, queries, rules)
+
+    @cached_property
+    def judge(self) -> Nuisances:
+        return pool_identical(self.cohort, second_opinion(self.cohort, self.nuisances))
+
+    def errors(self, rows: Predicted, arm: Bools, found: Neighborhoods) -> Errors:
+        """Of the counterfactuals that `found` gives `rows` in `arm`."""
+        if (epsilon := self.settings.rules.epsilon) is not None:
+            weight = np.take(self.embedding.points.arm_weights, arm)
+            return guaranteed_errors(self.nuisances, found, epsilon, weight)
+        if rows is self.nuisances.own:
+            rows = self.judge.own
+        elif self.settings.learning.outcome_model is not None:
+            rows = self.judge.predict(rows.x, rows.propensity)
+        return estimated_errors(self.cohort, self.judge, rows, arm, found)
 
     def assess(self, rows: Predicted, arm: Bools, found: Neighborhoods, flagged: Bools) -> Trust:
-        return assess(self.cohort, self.nuisances, rows, arm, found, flagged, self.settings.abstain)
+        """`flagged` rows hold a value that the donors' arm lacks."""
+        unsupported = found.matched & (flagged | lacks_support(self.cohort, rows.propensity, arm))
+        errors = self.errors(rows, arm, found)
+        return decide(self.cohort, errors, unsupported, self.settings.abstain)
 
     @cached_property
     def found(self) -> Neighborhoods:
@@ -80,38 +108,41 @@ class Analysis:
     def headline(self) -> scores.Scores:
         return self.scores(self.settings.estimator)
 
-    def scores(self, estimator: str) -> scores.Scores:
+    def scores(self, estimator: str, among: Bools | None = None) -> scores.Scores:
+        """The matching estimators can be confined to the target's units `among`."""
         cohort, own = self.cohort, self.nuisances.own
         if estimator == "unadjusted":
             return scores.unadjusted(cohort)
         if estimator == "aipw":
             return scores.aipw(cohort, self.nuisances, self.settings.estimand)
+        target = self.target if among is None else self.target * among
         mu, correct = own.mu, estimator == "corrected"
         if correct and self.settings.geometry.uses_outcomes:
-            return scores.corrected(cohort, self.found, self.target, mu)
+            return scores.corrected(cohort, self.found, target, mu)
         if correct:
             mu = scores.regression_on_donors(cohort, self.matching_weights)
+        return scores.abadie_imbens(cohort, self.found, self.twins, target, mu, correct)
+
+    @cached_property
+    def twins(self) -> Neighborhoods:
+        """Each donor's nearest unit in its own arm."""
         used, nearest = self.matching_weights > self.target, replace(self.settings.rules, k=1)
-        twins = self.find(self.embedding.points.z, own, used, cohort.arm, nearest)
-        return scores.abadie_imbens(cohort, self.found, twins, self.target, mu, correct)
+        return self.find(
+            self.embedding.points.z, self.nuisances.own, used, self.cohort.arm, nearest
+        )
 
     def conformal_margin(self) -> Floats:
         """Half the width of each unit's limits, calibrated by matching units within their arm."""
-        cohort, own, noise = self.cohort, self.nuisances.own, self.nuisances.noise
-        arm, y = cohort.arm, cohort.y
-        asking = np.zeros(len(arm), dtype=bool)
-        for side in np.unique(~arm[self.found.matched]):
-            rows = np.flatnonzero(arm == side)
-            asking[rows[:: len(rows) // _CALIBRATION_ROWS + 1]] = True
-        placebo = self.find(self.embedding.points.z, own, asking, arm)
-        rmse = self.assess(own, arm, placebo, cohort.one_arm_level).rmse
-        errors = np.abs(y - placebo.mean(y)) / np.sqrt(noise[arm.astype(int)] + rmse**2)
-        propensity = own.propensity
-        margin = np.full(len(arm), np.nan)
-        for side in np.unique(arm[asking]):
-            odds = cohort.weights * (propensity / (1 - propensity)) ** (-1 if side else 1)
-            checks, queries = asking & (arm == side), self.found.matched & (arm != side)
-            margin[queries] = weighted_quantiles(
-                errors[checks], odds[checks], odds[queries], self.settings.level
-            ) * np.sqrt(noise[int(side)] + self.trust.rmse[queries] ** 2)
-        return margin
+        cohort, own, arm = self.cohort, self.nuisances.own, self.cohort.arm
+
+        def scale(side: Bools, rmse: Floats) -> Floats:
+            # An arm may have no noise at all, and Eq. 15 may be infinite.
+            root = np.sqrt(self.judge.noise_at(self.judge.own, side) + rmse**2)
+            return np.clip(root, 1e-9 * cohort.y.std(), 1e9 * cohort.y.std())
+
+        checks = conformal.calibration_rows(cohort, self.found.matched)
+        placebo = self.find(self.embedding.points.z, own, checks, arm)
+        errors = np.abs(cohort.y - placebo.mean(cohort.y))
+        errors /= scale(arm, self.errors(own, arm, placebo).rmse)
+        multipliers = conformal.multipliers(cohort, own.propensity, errors, self.settings.level)
+        return multipliers * scale(~arm, self.trust.rmse)

@@ -1,6 +1,6 @@
 """What `match` returns."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,8 +12,10 @@ from cfmatch.diagnostics.balance import balance_table
 from cfmatch.inference.variance import Estimate
 from cfmatch.learn import serial_blas
 from cfmatch.report.text import Summary
-from cfmatch.results import prediction, tables
+from cfmatch.results import prediction, subgroups, tables
 from cfmatch.results.analysis import Analysis
+from cfmatch.results.heterogeneity import Heterogeneity, heterogeneity
+from cfmatch.results.sensitivity import Sensitivity, sensitivity
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -22,6 +24,7 @@ class Result:
 
     _analysis: Analysis
     _effect: Estimate
+    _data: Any  # the user's table, for columns that the analysis did not use
 
     @property
     def estimate(self) -> float:
@@ -61,6 +64,11 @@ class Result:
         return self._pairs.copy(deep=False)
 
     @property
+    def support(self) -> pd.Series:
+        """Who was answered, the effect among them alone, and how thinly the donors are spread."""
+        return self._support.copy()
+
+    @property
     def geometry_weights(self) -> pd.Series:
         """Each column's weight, largest first; empty for a geometry that learns none."""
         weights = pd.Series(self._analysis.embedding.learned, dtype=float, name="weight")
@@ -73,6 +81,28 @@ class Result:
     def explain(self, id: Hashable) -> pd.DataFrame:
         """One unit, in the first row, beside its neighbours."""
         return tables.explanation(self._analysis, self._units, id)
+
+    @serial_blas()
+    def by(self, column: Hashable) -> pd.DataFrame:
+        """The effect within each level of `column`, with a test of their difference."""
+        return subgroups.by(self._analysis, self._data, column)
+
+    @serial_blas()
+    def heterogeneity(self, groups: int = 4) -> Heterogeneity:
+        """Whether the predicted effects tell units apart, judged out of fold."""
+        return heterogeneity(self._analysis, groups)
+
+    @serial_blas()
+    def sensitivity(
+        self,
+        outcome_share: float = 0.03,
+        treatment_share: float = 0.03,
+        *,
+        rho: float = 1.0,
+        benchmarks: Sequence[Hashable] | None = None,
+    ) -> Sensitivity:
+        """How strong a hidden confounder must be to explain the result away."""
+        return sensitivity(self._analysis, outcome_share, treatment_share, rho, benchmarks)
 
     @serial_blas()
     def predict(self, table: Any) -> pd.DataFrame:
@@ -88,6 +118,11 @@ class Result:
     @serial_blas()
     def _units(self) -> pd.DataFrame:
         return tables.units_table(self._analysis)
+
+    @cached_property
+    @serial_blas()
+    def _support(self) -> pd.Series:
+        return tables.support_table(self._analysis)
 
     @cached_property
     def _pairs(self) -> pd.DataFrame:
@@ -120,8 +155,7 @@ class Result:
                 arm_sizes=np.bincount(cohort.arm),
                 neighbor_counts=found.count[found.matched],
                 short=0 if isinstance(k, str) else int((found.count[found.matched] < k).sum()),
-                unsupported=int(analysis.trust.unsupported.sum()),
-                abstained=int(analysis.trust.abstains.sum()),
+                support=self._support,
                 notes=cohort.notes,
             )
         )

@@ -1,6 +1,7 @@
 """The tables of a result, in the user's row order and under the user's ids."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from cfmatch._types import Floats, Ints
 from cfmatch.cohort import Cohort
 from cfmatch.errors import InputError
-from cfmatch.inference.variance import effect
+from cfmatch.inference.variance import effect, effective_sizes, log_ratio
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.settings import ESTIMATORS
 
@@ -93,7 +94,38 @@ def estimates_table(analysis: Analysis) -> pd.DataFrame:
             "mean_treated": scores.means[1],
             "mean_control": scores.means[0],
         }
+        for ratio in ("risk_ratio", "odds_ratio") if analysis.cohort.binary else ():
+            log = log_ratio(analysis.cohort, scores, odds=ratio == "odds_ratio")
+            values = np.exp(np.minimum([log.value, *log.interval(analysis.settings.level)], 700))
+            rows[name] |= dict(zip((ratio, f"{ratio}_low", f"{ratio}_high"), values, strict=True))
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("estimator")
+
+
+def support_table(analysis: Analysis) -> pd.Series:
+    cohort, found, trust, target = analysis.cohort, analysis.found, analysis.trust, analysis.target
+    answered = found.matched & ~trust.abstains
+    estimate = error = low = high = np.nan
+    if answered.sum() >= 2:
+        among = effect(cohort, analysis.scores("corrected", answered))
+        estimate, error = among.value, among.std_error
+        low, high = among.interval(analysis.settings.level)
+    sizes = effective_sizes(replace(cohort, cluster=None), analysis.headline.weights)
+    bounds = trust.bias_bound[found.matched]
+    values = {
+        "units": found.matched.sum(),
+        "answered": answered.sum(),
+        "abstained": trust.abstains.sum(),
+        "unsupported": trust.unsupported.sum(),
+        "answered_estimate": estimate,
+        "answered_std_error": error,
+        "answered_conf_low": low,
+        "answered_conf_high": high,
+        "matching_bias_bound": np.average(bounds, weights=target[found.matched]),
+        "effective_treated": sizes[1],
+        "effective_control": sizes[0],
+        "heaviest_reuse": found.use(found.matched.astype(float)).max(),
+    }
+    return pd.Series(values, dtype=float, name="support")
 
 
 def explanation(analysis: Analysis, units: pd.DataFrame, unit: Hashable) -> pd.DataFrame:
