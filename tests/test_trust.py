@@ -1,6 +1,7 @@
 """Statements about units and about support, against truth and against sums done by hand."""
 
 import numpy as np
+import polars as pl
 import pytest
 import statsmodels.api as sm
 from conftest import match, simulate
@@ -134,3 +135,37 @@ def test_impossible_design_columns_are_refused(table, options, message):
     table = table.assign(pair=np.arange(400) % 2, a=table.a - 9)
     with pytest.raises(cfmatch.InputError, match=message):
         match(table, **options | {"covariates": list("bcd")})
+
+
+def test_a_ratio_has_the_same_evidence_as_its_difference(table):
+    table["y"] = (table.y - 1.6 * table.t > 0.5) * 1.0
+    rows = match(table, geometry="propensity").estimates
+    width = np.log(rows.risk_ratio_high / rows.risk_ratio_low) / np.log(rows.risk_ratio).abs()
+    expected = (rows.conf_high - rows.conf_low) / rows.estimate.abs()
+    assert width.to_numpy() == pytest.approx(expected, rel=0.08)
+
+
+def test_an_arm_with_only_events_has_a_risk_ratio_and_an_error(table):
+    table["y"] = np.where(table.t, 1, np.arange(400) % 4 > 0)
+    row, (controls, treated) = match(table).estimates.loc["unadjusted"], np.bincount(table.t)
+    risk, padded = table.y[table.t == 0].mean(), (treated + 2) / (treated + 4)
+    assert row.risk_ratio == pytest.approx(1 / risk)
+    assert np.isnan(row.odds_ratio)
+    variance = risk * (1 - risk) / controls + padded * (1 - padded) / treated
+    assert row.std_error**2 == pytest.approx(variance)
+
+
+def test_a_few_strong_clusters_cannot_give_finite_limits(table):
+    group = np.arange(400) % 10
+    table = table.assign(g=group, t=group % 2, y=table.m0 + 5 * np.sin(group**2))
+    fit = match(table, cluster="g", abstain=None)
+    assert fit.support.effective_control < 10
+    assert np.isinf(fit.units.effect_low.dropna()).mean() > 0.9
+
+
+def test_changing_a_polars_table_later_changes_no_subgroup(table):
+    frame = pl.from_pandas(table.assign(g=table.a > 0))
+    fit = match(frame)
+    before = fit.by("g")
+    frame.replace_column(frame.get_column_index("g"), frame["g"].reverse())
+    assert fit.by("g").equals(before)

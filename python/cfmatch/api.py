@@ -1,6 +1,7 @@
 """The calls that users make."""
 
 from collections.abc import Hashable, Sequence
+from copy import copy
 from inspect import signature
 from types import SimpleNamespace
 from typing import Any
@@ -83,7 +84,7 @@ def match(
         nuisances = learn(cohort, settings)
         require_overlap(cohort, nuisances.own.propensity, estimand)
         analysis = Analysis(cohort, settings, nuisances, settings.geometry.embed(cohort, nuisances))
-        table = data.copy(deep=False) if isinstance(data, pd.DataFrame) else data
+        table = data.copy(deep=False) if isinstance(data, pd.DataFrame) else copy(data)
         return Result(analysis, effect(cohort, analysis.headline), table)
 
 

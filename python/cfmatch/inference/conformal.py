@@ -4,6 +4,7 @@ import numpy as np
 
 from cfmatch._types import Bools, Floats
 from cfmatch.cohort import Cohort
+from cfmatch.inference.variance import design_effects
 
 _CALIBRATION_ROWS = 20_000
 
@@ -27,8 +28,12 @@ def weighted_quantiles(scores: Floats, weights: Floats, own: Floats, level: floa
 def multipliers(cohort: Cohort, propensity: Floats, scores: Floats, level: float) -> Floats:
     """For each unit, the quantile of the other arm's `scores`, reweighted to resemble its own."""
     found = np.full(len(scores), np.nan)
+    # Where clusters miss together, a query stands for as many rows as miss with it.
+    company = design_effects(cohort, scores)
     for side in (False, True):
         odds = cohort.weights * (propensity / (1 - propensity)) ** (-1 if side else 1)
         checks, queries = ~np.isnan(scores) & (cohort.arm == side), cohort.arm != side
-        found[queries] = weighted_quantiles(scores[checks], odds[checks], odds[queries], level)
+        found[queries] = weighted_quantiles(
+            scores[checks], odds[checks], company[int(side)] * odds[queries], level
+        )
     return found

@@ -1,11 +1,12 @@
 """How far to trust each unit's counterfactual, and when to give none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cfmatch._types import Bools, Floats, totals
 from cfmatch.cohort import Cohort
+from cfmatch.inference.variance import design_effects, effective_sizes
 from cfmatch.learn import Nuisances, Predicted, in_arm
 from cfmatch.neighbors import Neighborhoods
 
@@ -48,14 +49,17 @@ def estimated_errors(
     """The bias is the gap that the surfaces predict, give or take their own error."""
     gap = np.abs(in_arm(rows.mu, donor_arm) - found.mean(nuisances.fitted))
     own = nuisances.own.spread**2
+    level = nuisances.noise / effective_sizes(replace(cohort, cluster=None), cohort.weights)
     # Fits can agree by chance, so part of the doubt is the usual one; and they share the rows,
     # so they cannot show the error of the level, which the arm's size sets.
-    usual = 0.3 * own.mean(axis=0) + 2 * nuisances.noise / np.bincount(cohort.arm)
+    usual = 0.3 * own.mean(axis=0) + 2 * level
     doubt = in_arm(0.7 * rows.spread**2 + usual, donor_arm)
     doubt += found.variance_of_mean(in_arm(own, cohort.arm))
     if rows is nuisances.own and cohort.twin_group[-1] + 1 < len(gap):
         doubt *= (1 - _identical_share(cohort, donor_arm, found)) ** 2
     noise = found.variance_of_mean(nuisances.own_noise)
+    # What donors share with their cluster-mates does not average out.
+    noise += (level * (design_effects(cohort, nuisances.residuals) - 1))[donor_arm.astype(int)]
     return Errors(gap + _DOUBTS * np.sqrt(doubt), np.sqrt(gap**2 + doubt + noise))
 
 

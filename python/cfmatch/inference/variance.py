@@ -1,6 +1,6 @@
 """The one routine that turns scores into errors, intervals and p-values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from cfmatch.cohort import Cohort
 from cfmatch.inference.scores import Scores
 
 DIFFERENCE = np.array([-1.0, 1.0])
+_FEW_EVENTS = 5
+_LEAST_RISK = 1e-9
 
 
 @dataclass(frozen=True)
@@ -57,16 +59,46 @@ def infer(
     return Estimate(float(value), float(np.sqrt(variance)), float(freedom))
 
 
+def design_effects(cohort: Cohort, values: Floats) -> Floats:
+    """By how much clusters multiply the variance of each arm's mean of `values`; NaN is absent."""
+    effects = np.ones(2)
+    for arm in (0, 1):
+        rows = (cohort.arm == arm) & ~np.isnan(values)
+        if cohort.cluster is not None and rows.any():
+            weights = cohort.weights[rows]
+            parts = weights * (values[rows] - np.average(values[rows], weights=weights))
+            sums = totals(cohort.cluster[rows], parts)
+            effects[arm] = np.maximum(sums @ sums / (parts @ parts or 1.0), 1.0)
+    return effects
+
+
+def _for_few_events(cohort: Cohort, scores: Scores) -> float:
+    """An arm with hardly any events shows too little variance: give it two of each kind."""
+    if not cohort.binary:
+        return 0.0
+    sizes = effective_sizes(replace(cohort, cluster=None), scores.weights)
+    risks = totals(cohort.arm, scores.weights * cohort.y) / totals(cohort.arm, scores.weights)
+    padded = (risks * sizes + 2) / (sizes + 4)
+    few = np.minimum(risks, 1 - risks) * sizes < _FEW_EVENTS
+    return float(few @ ((padded * (1 - padded) - risks * (1 - risks)) / sizes))
+
+
 def effect(cohort: Cohort, scores: Scores) -> Estimate:
     value, influence = scores.means @ DIFFERENCE, scores.influence @ DIFFERENCE
-    return infer(cohort, float(value), influence, scores.weights, scores.extra_variance)
+    extra = scores.extra_variance + _for_few_events(cohort, scores)
+    return infer(cohort, float(value), influence, scores.weights, extra)
 
 
 def log_ratio(cohort: Cohort, scores: Scores, odds: bool) -> Estimate:
     """The log of the risk ratio or of the odds ratio, by the delta method."""
     risks = scores.means
-    if not ((risks > 1e-9) & (risks < 1 - 1e-9)).all():
-        return Estimate(np.nan, np.nan, 1.0)
     rest = 1 - risks if odds else np.ones(2)
+    if min(*risks, *rest) < _LEAST_RISK or not totals(cohort.arm, cohort.y).all():
+        return Estimate(np.nan, np.nan, 1.0)
     value, slopes = np.log(risks / rest) @ DIFFERENCE, DIFFERENCE / (risks * rest)
-    return infer(cohort, float(value), scores.influence @ slopes, scores.weights)
+    ratio = infer(cohort, float(value), scores.influence @ slopes, scores.weights)
+    # Whatever widens the difference's error beyond its influences widens this one alike.
+    bare = infer(cohort, 0.0, scores.influence @ DIFFERENCE, scores.weights).std_error
+    return replace(
+        ratio, std_error=ratio.std_error * effect(cohort, scores).std_error / (bare or 1)
+    )

@@ -1,7 +1,7 @@
 """The printed summary."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from textwrap import fill
 from typing import Any
@@ -31,11 +31,22 @@ def number(value: float, precision: float) -> str:
     if not (precision > 0 and math.isfinite(precision)):
         return f"{value:.4g}"
     places = 2 - math.floor(math.log10(precision))
-    return f"{value:,.{max(places, 0)}f}" if -10 < places < 8 else f"{value:.3e}"
+    return f"{value:z,.{max(places, 0)}f}" if -10 < places < 8 else f"{value:.3e}"
 
 
-def _sentence(text: str) -> str:
+def sentence(text: str) -> str:
     return fill(text, _WIDTH, initial_indent="  ", subsequent_indent="    ")
+
+
+def p_text(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+
+
+def aligned(cells: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Rows of a table: names to the left, the rest to the right."""
+    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    for name, *rest in cells:
+        yield "  " + "   ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip()
 
 
 @dataclass(frozen=True)
@@ -54,18 +65,19 @@ class Summary:
     arm_sizes: Ints
     neighbor_counts: Ints
     short: int
+    epsilon: float | None
     support: pd.Series
     notes: tuple[str, ...]
 
     def __str__(self) -> str:
         sections = {
             "Estimators": self._estimators(),
-            "Matches": map(_sentence, self._matches()),
+            "Matches": map(sentence, self._matches()),
             "Support (the intervals above measure sampling error only)": map(
-                _sentence, self._support()
+                sentence, self._support()
             ),
-            "Balance": map(_sentence, self._balance()),
-            "Notes": map(_sentence, [*self.notes, "The effect assumes no unmeasured confounding."]),
+            "Balance": map(sentence, self._balance()),
+            "Notes": map(sentence, [*self.notes, "The effect assumes no unmeasured confounding."]),
         }
         blocks = ["\n".join([title, *lines]) for title, lines in sections.items()]
         return "\n\n".join(["\n".join(self._headline()), *blocks])
@@ -84,15 +96,17 @@ class Summary:
             f"among {POPULATIONS[self.estimand]} ({self.estimand})"
         )
         kind = "risk difference " if self.binary else ""
-        p_value = "< 0.001" if row.p_value < 0.001 else f"= {row.p_value:.3f}"
         yield (
             f"  {kind}{self._show(row.estimate)}   {100 * self.level:g}% interval "
-            f"{self._interval(row)}   standard error {self._show(row.std_error)}   p {p_value}"
+            f"{self._interval(row)}   standard error {self._show(row.std_error)}   "
+            f"{p_text(row.p_value)}"
         )
         for ratio in ("risk_ratio", "odds_ratio") if self.binary else ():
             value, low, high = row[[ratio, f"{ratio}_low", f"{ratio}_high"]]
             if math.isfinite(value):
                 yield f"  {ratio.replace('_', ' ')} {value:.3g}   interval {low:.3g} to {high:.3g}"
+            else:
+                yield f"  no {ratio.replace('_', ' ')}: an arm's risk is estimated at 0 or 1"
         yield (
             f"  mean outcome {self._show(row.mean_treated)} if treated, "
             f"{self._show(row.mean_control)} if not"
@@ -109,10 +123,7 @@ class Summary:
             )
             for name, row in self.estimates.iterrows()
         ]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        for name, *rest in cells:
-            aligned = [cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True)]
-            yield "  " + "   ".join([name.ljust(widths[0]), *aligned]).rstrip()
+        return aligned(cells)
 
     def _matches(self) -> Iterator[str]:
         controls, treated = self.arm_sizes
@@ -132,7 +143,14 @@ class Summary:
             f"{support.effective_control:,.0f} controls. The most used donor stands in for "
             f"{support.heaviest_reuse:,.1f} units."
         )
-        yield f"Plain matching's bias is at most about {self._show(support.matching_bias_bound)}."
+        bias = f"matching's bias is at most about {self._show(support.matching_bias_bound)}."
+        if self.epsilon is None:
+            yield f"Plain {bias}"
+        else:
+            yield (
+                f"If, as epsilon says, this geometry's distances are within {self.epsilon:g} of "
+                f"the true ones, in the outcome's units, then plain {bias}"
+            )
 
     def _support(self) -> Iterator[str]:
         support = self.support

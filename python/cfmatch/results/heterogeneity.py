@@ -1,7 +1,6 @@
 """Whether the predicted effects are real, judged out of fold."""
 
 from dataclasses import dataclass
-from textwrap import fill
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ from cfmatch._checks import require_whole
 from cfmatch.errors import InputError
 from cfmatch.inference.heterogeneity import Validation, quantile_codes
 from cfmatch.inference.variance import Estimate
-from cfmatch.report.text import POPULATIONS, number
+from cfmatch.report.text import POPULATIONS, number, p_text, sentence
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.subgroups import cells, groups_of, sizes
 
@@ -65,7 +64,6 @@ class Heterogeneity:
         if np.isnan(self.slope):
             return f"{title}\n  The model predicts one effect for every unit.\n  {caution}"
         slope, low, high = (number(v, self.std_error) for v in (self.slope, *self.conf_int))
-        p_value = "< 0.001" if self.p_value < 0.001 else f"= {self.p_value:.3f}"
         verdict = f"There is no clear evidence that the predictions tell units apart. {caution}"
         if self.p_value < 1 - self._level:
             verdict = "The effect varies: units with larger predicted effects have larger effects."
@@ -75,8 +73,8 @@ class Heterogeneity:
         shown = table.reset_index().to_string(index=False, float_format=lambda v: number(v, error))
         return (
             f"{title}\n  calibration slope {slope}   {100 * self._level:g}% interval {low} to "
-            f"{high}   one-sided p {p_value}\n"
-            f"{fill(verdict, 88, initial_indent='  ', subsequent_indent='  ')}\n\n{shown}"
+            f"{high}   one-sided {p_text(self.p_value)}\n"
+            f"{sentence(verdict)}\n\n{shown}"
         )
 
 

@@ -106,7 +106,7 @@ class Result:
 
     @serial_blas()
     def predict(self, table: Any) -> pd.DataFrame:
-        """`cate` and `status` for new rows, which need only the covariates."""
+        """`cate` and `status` for new rows, from their covariates and any known propensity."""
         return prediction.predict(self._analysis, table)
 
     @cached_property
@@ -155,6 +155,7 @@ class Result:
                 arm_sizes=np.bincount(cohort.arm),
                 neighbor_counts=found.count[found.matched],
                 short=0 if isinstance(k, str) else int((found.count[found.matched] < k).sum()),
+                epsilon=settings.rules.epsilon,
                 support=self._support,
                 notes=cohort.notes,
             )

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from textwrap import fill
 
 import pandas as pd
 
@@ -22,7 +21,7 @@ from cfmatch.inference.sensitivity import (
     strength,
 )
 from cfmatch.inference.variance import effect
-from cfmatch.report.text import number
+from cfmatch.report.text import aligned, number, sentence
 from cfmatch.results.analysis import Analysis
 
 _SHOWN = 5
@@ -59,11 +58,11 @@ class Sensitivity:
             f"Sensitivity of the {self.estimand}, {number(self.estimate, self.std_error)}, "
             f"to a hidden confounder (rho = {self.rho:g})"
         )
-        blocks = [[title, *map(_sentence, self._findings())]]
+        blocks = [[title, *map(sentence, self._findings())]]
         if len(self._benchmarks):
             blocks.append(["A confounder as strong as an observed covariate", *self._table()])
         if self.notes:
-            blocks.append(["Notes", *map(_sentence, self.notes)])
+            blocks.append(["Notes", *map(sentence, self.notes)])
         return "\n\n".join(map("\n".join, blocks))
 
     def _span(self, low: float, high: float) -> str:
@@ -76,7 +75,7 @@ class Sensitivity:
         yield (
             f"Robustness value: to move the estimate to zero, it must explain "
             f"{self.robustness_value:.1%} of both the outcome's residual variance and the "
-            "variance of the treatment weights. "
+            "mean square of the treatment weights. "
         ) + (
             f"At {needed:.1%} the {interval} reaches zero."
             if needed
@@ -102,13 +101,7 @@ class Sensitivity:
             )
             for name, row in self._benchmarks.iterrows()
         ]
-        first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-        for name, *rest in cells:
-            yield "  " + "   ".join([name.ljust(first), *map(str.rjust, rest, widths)])
-
-
-def _sentence(text: str) -> str:
-    return fill(text, 88, initial_indent="  ", subsequent_indent="    ")
+        return aligned(cells)
 
 
 def _names(cohort: Cohort, benchmarks: object) -> list[Hashable] | None:

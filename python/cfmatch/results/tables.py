@@ -10,7 +10,7 @@ import pandas as pd
 from cfmatch._types import Floats, Ints
 from cfmatch.cohort import Cohort
 from cfmatch.errors import InputError
-from cfmatch.inference.variance import effect, effective_sizes, log_ratio
+from cfmatch.inference.variance import design_effects, effect, effective_sizes, log_ratio
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.settings import ESTIMATORS
 
@@ -110,6 +110,7 @@ def support_table(analysis: Analysis) -> pd.Series:
         estimate, error = among.value, among.std_error
         low, high = among.interval(analysis.settings.level)
     sizes = effective_sizes(replace(cohort, cluster=None), analysis.headline.weights)
+    sizes /= design_effects(cohort, analysis.nuisances.residuals)
     bounds = trust.bias_bound[found.matched]
     values = {
         "units": found.matched.sum(),
