@@ -1,0 +1,1 @@
+"""Learning from a history, and effects in a small trial."""
