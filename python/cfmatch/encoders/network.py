@@ -8,51 +8,76 @@ from typing import Any
 import numpy as np
 
 from cfmatch._types import Floats
+from cfmatch.encoders.backend import load_torch
 
 _ROWS_AT_ONCE = 16_384
 
 
-def _silu(values: Floats) -> Floats:
-    return 0.5 * values * (1 + np.tanh(0.5 * values))
+def _silu(values: Any) -> Any:
+    if isinstance(values, np.ndarray):
+        return 0.5 * values * (1 + np.tanh(0.5 * values))
+    return load_torch().nn.functional.silu(values)
+
+
+def _relu(values: Any) -> Any:
+    return np.maximum(values, 0) if isinstance(values, np.ndarray) else values.relu()
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """SiLU layers beside a linear skip. It holds tensors while training, and arrays after."""
+    """Layers, beside a linear skip or none. It holds tensors while training, and arrays after."""
 
     matrices: tuple[Any, ...]
     biases: tuple[Any, ...]
-    skip: Any
+    skip: Any = None
     activation: Callable[[Any], Any] = _silu
 
     @classmethod
     def initial(cls, sizes: Sequence[int], rng: np.random.Generator) -> "Network":
-        """Random weights for these widths, from the inputs to the outputs."""
+        """Random SiLU layers of these widths, from the inputs to the outputs, and a zero skip."""
         matrices = [rng.normal(0, rows**-0.5, (rows, width)) for rows, width in pairwise(sizes)]
         biases = [np.zeros(width) for width in sizes[1:]]
         return cls(tuple(matrices), tuple(biases), np.zeros((sizes[0], sizes[-1])))
 
+    @classmethod
+    def plain(cls, sizes: Sequence[int], rng: np.random.Generator) -> "Network":
+        """Random ReLU layers without a skip, drawn as torch draws a linear layer."""
+        shapes = list(pairwise(sizes))
+        matrices = [rng.uniform(-1, 1, (rows, width)) / rows**0.5 for rows, width in shapes]
+        biases = [rng.uniform(-1, 1, width) / rows**0.5 for rows, width in shapes]
+        return cls(tuple(matrices), tuple(biases), activation=_relu)
+
+    @classmethod
+    def linear(cls, matrix: Floats, offset: Floats | None = None) -> "Network":
+        """The projection `x @ matrix + offset`."""
+        return cls((matrix,), (np.zeros(matrix.shape[1]) if offset is None else offset,))
+
+    @property
+    def input_weights(self) -> tuple[Any, ...]:
+        """The matrices with a row per input column."""
+        return (self.matrices[0],) if self.skip is None else (self.matrices[0], self.skip)
+
     @property
     def parameters(self) -> tuple[Any, ...]:
-        return (*self.matrices, *self.biases, self.skip)
+        return (*self.matrices, *self.biases, *self.input_weights[1:])
 
-    def convert(
-        self, change: Callable[[Any], Any], activation: Callable[[Any], Any] = _silu
-    ) -> "Network":
+    def convert(self, change: Callable[[Any], Any]) -> "Network":
         matrices, biases = tuple(map(change, self.matrices)), tuple(map(change, self.biases))
-        return Network(matrices, biases, change(self.skip), activation)
+        skip = None if self.skip is None else change(self.skip)
+        return Network(matrices, biases, skip, self.activation)
 
     def then(self, matrix: Floats, offset: Floats) -> "Network":
         """The network whose output is `self(x) @ matrix + offset`."""
         matrices = (*self.matrices[:-1], self.matrices[-1] @ matrix)
         biases = (*self.biases[:-1], self.biases[-1] @ matrix + offset)
-        return Network(matrices, biases, self.skip @ matrix)
+        skip = None if self.skip is None else self.skip @ matrix
+        return Network(matrices, biases, skip, self.activation)
 
     def __call__(self, x: Any) -> Any:
         values = x @ self.matrices[0] + self.biases[0]
         for matrix, bias in zip(self.matrices[1:], self.biases[1:], strict=True):
             values = self.activation(values) @ matrix + bias
-        return values + x @ self.skip
+        return values if self.skip is None else values + x @ self.skip
 
     def encode(self, x: Floats) -> Floats:
         """The outputs for any number of rows, in bounded memory."""
