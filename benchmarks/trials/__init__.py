@@ -1,0 +1,1 @@
+"""What the small-trial benchmarks share: designs, estimators, scores and published figures."""
