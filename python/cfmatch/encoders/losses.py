@@ -4,13 +4,16 @@ from cfmatch.encoders.backend import Tensor
 from cfmatch.encoders.network import Network
 
 
+def cross_entropy(logit: Tensor, label: Tensor) -> Tensor:
+    return logit.logaddexp(logit.new_zeros(())) - label * logit
+
+
 def reconstruction(encoder: Network, decoder: Network, x: Tensor) -> Tensor:
     return (decoder(encoder(x)) - x).square().mean(1)
 
 
 def assignment(network: Network, x: Tensor, arm: Tensor) -> Tensor:
-    logit = network(x)[:, 0]
-    return logit.logaddexp(logit.new_zeros(())) - arm * logit
+    return cross_entropy(network(x)[:, 0], arm)
 
 
 def imitation(student: Network, x: Tensor, teacher: Tensor) -> Tensor:

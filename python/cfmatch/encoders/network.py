@@ -8,19 +8,17 @@ from typing import Any
 import numpy as np
 
 from cfmatch._types import Floats
-from cfmatch.encoders.backend import load_torch
 
 _ROWS_AT_ONCE = 16_384
 
 
-def _silu(values: Any) -> Any:
-    if isinstance(values, np.ndarray):
-        return 0.5 * values * (1 + np.tanh(0.5 * values))
-    return load_torch().nn.functional.silu(values)
+# Each bears the name of its twin in torch.nn.functional, which stands in while training.
+def silu(values: Floats) -> Floats:
+    return 0.5 * values * (1 + np.tanh(0.5 * values))
 
 
-def _relu(values: Any) -> Any:
-    return np.maximum(values, 0) if isinstance(values, np.ndarray) else values.relu()
+def relu(values: Floats) -> Floats:
+    return np.maximum(values, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +28,7 @@ class Network:
     matrices: tuple[Any, ...]
     biases: tuple[Any, ...]
     skip: Any = None
-    activation: Callable[[Any], Any] = _silu
+    activation: Callable[[Any], Any] = silu
 
     @classmethod
     def initial(cls, sizes: Sequence[int], rng: np.random.Generator) -> "Network":
@@ -45,7 +43,7 @@ class Network:
         shapes = list(pairwise(sizes))
         matrices = [rng.uniform(-1, 1, (rows, width)) / rows**0.5 for rows, width in shapes]
         biases = [rng.uniform(-1, 1, width) / rows**0.5 for rows, width in shapes]
-        return cls(tuple(matrices), tuple(biases), activation=_relu)
+        return cls(tuple(matrices), tuple(biases), activation=relu)
 
     @classmethod
     def linear(cls, matrix: Floats, offset: Floats | None = None) -> "Network":
@@ -61,10 +59,10 @@ class Network:
     def parameters(self) -> tuple[Any, ...]:
         return (*self.matrices, *self.biases, *self.input_weights[1:])
 
-    def convert(self, change: Callable[[Any], Any]) -> "Network":
+    def convert(self, change: Callable[[Any], Any], activation: Callable[[Any], Any]) -> "Network":
         matrices, biases = tuple(map(change, self.matrices)), tuple(map(change, self.biases))
         skip = None if self.skip is None else change(self.skip)
-        return Network(matrices, biases, skip, self.activation)
+        return Network(matrices, biases, skip, activation)
 
     def then(self, matrix: Floats, offset: Floats) -> "Network":
         """The network whose output is `self(x) @ matrix + offset`."""

@@ -86,6 +86,10 @@ def train(
     def tensor(values: Floats) -> Tensor:
         return torch.tensor(values, dtype=torch.float32, device=schedule.device)
 
+    def trainable(start: Network) -> Network:
+        activation = getattr(torch.nn.functional, start.activation.__name__)
+        return start.convert(lambda w: tensor(w).requires_grad_(), activation)
+
     def mean_loss(rows: Ints) -> Tensor:
         shares = tensor(weights[rows] / weights[rows].sum())
         return loss(*networks, *(tensor(values[rows]) for values in data)) @ shares
@@ -117,10 +121,10 @@ def train(
             curve.append(error)
         waited += 1
         if error < least - schedule.least_gain:
-            best, least, waited = [net.convert(_array) for net in networks], error, 0
+            best, least, waited = list(map(_snapshot, networks, best)), error, 0
 
     best = [net if isinstance(net, Network) else Network.initial(net, rng) for net in layouts]
-    networks = [start.convert(lambda w: tensor(w).requires_grad_()) for start in best]
+    networks = [trainable(start) for start in best]
     parameters = [parameter for network in networks for parameter in network.parameters]
     optimizer = torch.optim.Adam(parameters, schedule.learning_rate, fused=True)
     held = int(np.clip(_HELD_OUT_SHARE * len(weights), 1, _MOST_HELD_OUT)) * schedule.hold_out
@@ -134,8 +138,8 @@ def train(
     return best
 
 
-def _array(weights: Tensor) -> Floats:
-    return weights.detach().cpu().numpy().astype(float)
+def _snapshot(network: Network, like: Network) -> Network:
+    return network.convert(lambda w: w.detach().cpu().numpy().astype(float), like.activation)
 
 
 def _columns_used(network: Network) -> Tensor:
