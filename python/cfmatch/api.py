@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from copy import copy
+from dataclasses import replace
 from inspect import signature
 from types import SimpleNamespace
 from typing import Any
@@ -15,7 +16,7 @@ from cfmatch.geometry import Geometry
 from cfmatch.inference.variance import effect
 from cfmatch.learn import Learning, Workers, serial_blas
 from cfmatch.neighbors import Rules
-from cfmatch.results import Result
+from cfmatch.results import Representation, Result
 from cfmatch.results.analysis import Analysis, learn
 from cfmatch.results.settings import Settings, resolve_geometry
 
@@ -33,7 +34,7 @@ def match(
     estimand: str = "ATT",
     level: float = 0.95,
     estimator: str | None = None,
-    geometry: str | Geometry = "auto",
+    geometry: str | Geometry | Representation = "auto",
     k: int | str = "auto",
     max_k: int = 30,
     epsilon: float | None = None,
@@ -63,7 +64,7 @@ def match(
         level: The coverage of every interval.
         estimator: `"aipw"`, `"corrected"` or `"matching"`. By default AIPW for a geometry
             that learns from outcomes, and corrected matching for the others.
-        geometry: A name, or an object from `cfmatch.geometry`.
+        geometry: A name, an object from `cfmatch.geometry`, or a `Representation`.
         k: Neighbours per unit: a number, `"auto"`, or `"bound"` with `epsilon`.
         max_k: The most that `"auto"` and `"bound"` take, ties aside.
         epsilon: The largest error of the learned distance, if it is known.
@@ -133,4 +134,7 @@ def prepare(
         given.propensity_model if isinstance(given.propensity_model, str) else None,
         geometry.columns if coordinates is None else coordinates,
     )
-    return Cohort.from_table(data, roles), settings
+    cohort = Cohort.from_table(data, roles)
+    if coordinates is None and (points := geometry.read(data)) is not None:
+        cohort = replace(cohort, coordinates=points[cohort.rows])
+    return cohort, settings

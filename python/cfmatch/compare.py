@@ -109,7 +109,9 @@ def compare_geometries(
         losses, rows = {}, {}
         for label, geometry in candidates.items():
             try:
-                analysis = _embed(cohort, replace(settings, geometry=geometry), nuisances, columns)
+                analysis = _embed(
+                    cohort, replace(settings, geometry=geometry), nuisances, columns, data
+                )
             except InputError as error:
                 if geometries is not QUICK_GEOMETRIES:
                     raise
@@ -129,10 +131,12 @@ def _by_label(geometries: Sequence[str | Geometry]) -> dict[str, Geometry]:
 
 
 def _embed(
-    cohort: Cohort, settings: Settings, nuisances: Nuisances, columns: list[Hashable]
+    cohort: Cohort, settings: Settings, nuisances: Nuisances, columns: list[Hashable], data: Any
 ) -> Analysis:
     """The cohort carries every geometry's columns; each must see only its own."""
     own = cohort.coordinates[:, [columns.index(name) for name in settings.geometry.columns]]
+    if (points := settings.geometry.read(data)) is not None:
+        own = points[cohort.rows]
     cohort = replace(cohort, coordinates=own)
     nuisances = replace(nuisances, own=replace(nuisances.own, coordinates=own))
     return Analysis(cohort, settings, nuisances, settings.geometry.embed(cohort, nuisances))

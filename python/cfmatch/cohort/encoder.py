@@ -8,7 +8,7 @@ import numpy as np
 
 from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort.coding import Coding, Covariate
-from cfmatch.cohort.table import Table
+from cfmatch.cohort.table import Columns, Table
 from cfmatch.errors import InputError
 
 MAX_COLUMNS = 50_000
@@ -42,11 +42,13 @@ class Encoder:
 
     def transform(self, table: Any) -> tuple[Floats, Bools]:
         """Encode new rows, flagging those with a level or a gap that the cohort never had."""
-        found = Table.read(table, [coding.name for coding in self.codings])
-        unseen = np.zeros(len(found.index), dtype=bool)
+        return self.encode_columns(Table.read(table, [c.name for c in self.codings]).columns)
+
+    def encode_columns(self, columns: Columns) -> tuple[Floats, Bools]:
+        unseen = np.zeros(len(columns[self.codings[0].name]), dtype=bool)
         raw = {}
         for coding in self.codings:
-            raw[coding.name], new = coding.read(found.columns[coding.name])
+            raw[coding.name], new = coding.read(columns[coding.name])
             unseen |= new
         covariates = [Covariate(coding, raw[coding.name]) for coding in self.kept]
         x = encode(covariates, self.columns, np.arange(len(unseen)))

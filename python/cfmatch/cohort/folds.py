@@ -14,7 +14,7 @@ def deal_folds(cohort: Cohort, folds: int, seed: int) -> Ints:
     """Each unit's fold. Arms are spread evenly and clusters stay whole."""
     rng = np.random.default_rng(seed)
     if cohort.cluster is None:
-        fold = _deal_in_turn(cohort.arm, folds, rng)
+        fold = deal_in_turn(cohort.arm, folds, rng)
     else:
         folds = min(folds, int(cohort.cluster.max()) + 1)
         fold = _deal_clusters(cohort.cluster, cohort.arm, folds, rng)[cohort.cluster]
@@ -22,7 +22,7 @@ def deal_folds(cohort: Cohort, folds: int, seed: int) -> Ints:
     return fold
 
 
-def _deal_in_turn(arm: Bools, folds: int, rng: np.random.Generator) -> Ints:
+def deal_in_turn(arm: Bools, folds: int, rng: np.random.Generator) -> Ints:
     deck = np.concatenate([rng.permutation(np.flatnonzero(side)) for side in (arm, ~arm)])
     fold = np.empty(len(arm), dtype=np.intp)
     fold[deck] = np.arange(len(arm)) % folds

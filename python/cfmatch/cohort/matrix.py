@@ -27,7 +27,7 @@ class Matrix:
 
 
 def build_matrix(
-    covariates: Sequence[Covariate], arm: Bools, sort: Callable[[Hashes], Ints]
+    covariates: Sequence[Covariate], arm: Bools | None, sort: Callable[[Hashes], Ints]
 ) -> Matrix:
     """Encode the covariates. `sort` turns the rows' hashes into their order."""
     kept = [covariate for covariate in covariates if covariate.varies]
@@ -37,7 +37,8 @@ def build_matrix(
             f"Every covariate is constant ({listed(constant)}), so there is nothing to match on. "
             "Add a covariate that varies."
         )
-    refuse_separation(kept, arm)
+    if arm is not None:
+        refuse_separation(kept, arm)
     ranks = [dense_ranks(covariate.raw) for covariate in kept]
 
     def arrange(columns: Bools) -> tuple[Hashes, Ints, Floats, Floats, Floats]:
@@ -61,7 +62,9 @@ def build_matrix(
 
     codings = tuple(covariate.coding for covariate in covariates)
     encoder = Encoder(codings, tuple(covariate.coding for covariate in kept), columns, mean, sd)
-    lonely, lonely_notes = one_arm_levels(kept, arm)
+    lonely, lonely_notes = (
+        (np.zeros(len(x), bool), []) if arm is None else one_arm_levels(kept, arm)
+    )
     notes = [
         f"Left out {counted(len(names), 'covariate')} {why}: {listed(names)}."
         for names, why in [(constant, "with no variation"), (collinear, "collinear with others")]

@@ -31,18 +31,31 @@ class Table:
         if nw.dependencies.is_pyarrow_table(data):
             # narwhals rejects a repeated name even among the columns that are not used.
             data = data.select(_positions(data.column_names, names))
-        frame = nw.from_native(data, pass_through=True)
-        if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
-            raise InputError(
-                f"The data must be a pandas, polars or Arrow table, not a {type(data).__name__}. "
-                "Read or convert it first, with pandas.read_csv or pandas.DataFrame for example."
-            )
+        frame = _frame(data)
         present = frame.collect_schema().names()
         positions = _positions(present, names)
         if isinstance(frame, nw.LazyFrame):
             return cls.read(frame.select(nw.nth(*positions)).collect().to_native(), names)
         columns = [_to_pandas(frame.get_column(present[i])) for i in positions]
         return cls(dict(zip(names, columns, strict=True)), pd.RangeIndex(len(frame)))
+
+
+def _frame(data: Any) -> nw.DataFrame[Any] | nw.LazyFrame[Any]:
+    frame = nw.from_native(data, pass_through=True)
+    if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
+        raise InputError(
+            f"The data must be a pandas, polars or Arrow table, not a {type(data).__name__}. "
+            "Read or convert it first, with pandas.read_csv or pandas.DataFrame for example."
+        )
+    return frame
+
+
+def column_names(data: Any) -> set[Hashable]:
+    if isinstance(data, pd.DataFrame):
+        return set(data.columns)
+    if nw.dependencies.is_pyarrow_table(data):
+        return set(data.column_names)
+    return set(_frame(data).collect_schema().names())
 
 
 def _positions(present: Sequence[Hashable], names: Sequence[Hashable]) -> list[int]:

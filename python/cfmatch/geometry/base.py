@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from cfmatch._types import Floats
 from cfmatch.cohort import Cohort
@@ -30,6 +30,10 @@ class Geometry(ABC):
 
     def check_ready(self) -> None:  # noqa: B027
         """Refuse, before any model is fitted, if something that `embed` needs is missing."""
+
+    def read(self, table: Any) -> Floats | None:
+        """A point for each of the table's rows, if the geometry was learned elsewhere."""
+        return None
 
     @abstractmethod
     def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding: ...

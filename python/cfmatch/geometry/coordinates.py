@@ -1,7 +1,8 @@
 """Matching on columns that the user made."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from cfmatch._checks import require_choice
 from cfmatch._types import Floats
@@ -40,3 +41,18 @@ class Coordinates(Geometry):
 
     def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding:
         return Embedding(Points(cohort.coordinates, self.metric), Given())
+
+
+@dataclass(frozen=True)
+class FromHistory(Geometry):
+    """A representation's φ, under the L2 norm. No outcome of the matched table has shaped it."""
+
+    transform: Callable[[Any], Floats]
+    name = "history"
+    uses_outcomes = False
+
+    def read(self, table: Any) -> Floats:
+        return self.transform(table)
+
+    def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding:
+        return Embedding(Points(cohort.coordinates, "l2"), Given())

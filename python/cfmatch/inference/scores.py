@@ -1,16 +1,28 @@
 """Every estimator as one score: a model's mean over the target, plus weighted residuals."""
 
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
-from cfmatch._types import Floats
+from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort import Cohort
 from cfmatch.diagnostics.overlap import target_weights
 from cfmatch.inference.calibration import calibrate
 from cfmatch.learn import Nuisances, in_arm
 from cfmatch.learn.linear import leave_one_out, with_constant
 from cfmatch.neighbors import Neighborhoods
+
+
+class Units(Protocol):
+    """What inference reads of a cohort, or of a trial."""
+
+    @property
+    def arm(self) -> Bools: ...
+    @property
+    def y(self) -> Floats: ...
+    @property
+    def cluster(self) -> Ints | None: ...
 
 
 @dataclass(frozen=True)
@@ -23,7 +35,7 @@ class Scores:
     extra_variance: float = 0.0  # of the difference, beyond the squared influences
 
 
-def weighted_residuals(cohort: Cohort, mu: Floats, target: Floats, weights: Floats) -> Scores:
+def weighted_residuals(cohort: Units, mu: Floats, target: Floats, weights: Floats) -> Scores:
     """Average `mu` over `target`, and add each arm's residuals under `weights`."""
     total = target.sum()
     weights = weights * (total / np.bincount(cohort.arm, weights))[cohort.arm.astype(int)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from cfmatch._types import Floats, totals
 from cfmatch.cohort import Cohort
-from cfmatch.inference.scores import Scores
+from cfmatch.inference.scores import Scores, Units
 
 DIFFERENCE = np.array([-1.0, 1.0])
 _FEW_EVENTS = 5
@@ -34,7 +34,7 @@ class Estimate:
         return float(2 * stdtr(self.freedom, -abs(self.value) / self.std_error))
 
 
-def effective_sizes(cohort: Cohort, weights: Floats) -> Floats:
+def effective_sizes(cohort: Units, weights: Floats) -> Floats:
     """Kish's effective number of units, or of clusters, in each arm."""
     parts = [weights * (cohort.arm == arm) for arm in (0, 1)]
     if cohort.cluster is not None:
@@ -43,7 +43,7 @@ def effective_sizes(cohort: Cohort, weights: Floats) -> Floats:
 
 
 def infer(
-    cohort: Cohort, value: float, influence: Floats, weights: Floats, extra: float = 0.0
+    cohort: Units, value: float, influence: Floats, weights: Floats, extra: float = 0.0
 ) -> Estimate:
     """The variance is the sum of squared influences, totalled by cluster.
 

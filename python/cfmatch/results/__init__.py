@@ -1,5 +1,7 @@
 """The classes that users hold."""
 
+from cfmatch.results.representation import Representation
 from cfmatch.results.result import Result
+from cfmatch.results.trial_result import TrialResult
 
-__all__ = ["Result"]
+__all__ = ["Representation", "Result", "TrialResult"]

@@ -29,9 +29,10 @@ def predict(analysis: Analysis, table: Any) -> pd.DataFrame:
         return pd.DataFrame({"cate": np.empty(0), "status": np.empty(0, str)}, index=given.index)
     propensity = read_propensity(given.columns[known[0]]) if known else None
     coordinates = [read_complete(given.columns[name]) for name in roles.coordinates]
+    points = analysis.settings.geometry.read(table)
     rows = replace(
         analysis.nuisances.predict(x, propensity),
-        coordinates=np.column_stack([x[:, :0], *coordinates]),
+        coordinates=np.column_stack([x[:, :0], *coordinates]) if points is None else points,
     )
     z, everyone, abstains = place(rows), np.ones(len(x), dtype=bool), unseen.copy()
     for arm in (False, True):

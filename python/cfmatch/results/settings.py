@@ -8,6 +8,7 @@ from cfmatch.errors import InputError
 from cfmatch.geometry import NAMED, Geometry
 from cfmatch.learn import Learning
 from cfmatch.neighbors import Rules
+from cfmatch.results.representation import Representation
 
 ESTIMATORS = ("matching", "corrected", "aipw")
 MAX_FOLDS = 20
@@ -16,6 +17,8 @@ MAX_FOLDS = 20
 def resolve_geometry(geometry: object) -> Geometry:
     if isinstance(geometry, Geometry):
         return geometry
+    if isinstance(geometry, Representation):
+        return geometry._as_geometry()
     require_choice("geometry", geometry, NAMED)
     return NAMED[str(geometry)]
 

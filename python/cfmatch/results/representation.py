@@ -1,0 +1,147 @@
+"""What `pretrain` returns."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cfmatch._types import Floats
+from cfmatch.cohort.table import Table, column_names
+from cfmatch.cohort.trial import Trial
+from cfmatch.cohort.wording import listed
+from cfmatch.errors import InputError
+from cfmatch.geometry.coordinates import FromHistory
+from cfmatch.learn import serial_blas
+from cfmatch.report.text import sentence
+from cfmatch.trial import diagnostics
+from cfmatch.trial.pretraining import Placed, Pretrained, complete
+from cfmatch.trial.study import Study
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Representation:
+    """A few numbers per unit that carry what its covariates say of its outcomes."""
+
+    _model: Pretrained
+
+    @property
+    def dim(self) -> int:
+        return len(self._model.baseline.matrices[0])
+
+    @property
+    def method(self) -> str:
+        return self._model.method
+
+    @property
+    def losses(self) -> Floats:
+        """The training curve of a published neural encoder; empty for the other methods."""
+        return self._model.losses.copy()
+
+    def _read(self, table: Any) -> tuple[Floats, Placed, pd.Index]:
+        schema = self._model.schema
+        x, _ = schema.encoder.transform(table)
+        return x, self._model.place(x), Table.read(table, schema.covariates[:1]).index
+
+    def _surrogates(self, table: Any) -> Floats:
+        schema = self._model.schema
+        return schema.read_surrogates(Table.read(table, schema.surrogates).columns)
+
+    @serial_blas()
+    def transform(self, table: Any) -> pd.DataFrame:
+        """φ for each row, from its covariates."""
+        _, placed, index = self._read(table)
+        return pd.DataFrame(placed.phi, index=index).add_prefix("phi")
+
+    @serial_blas()
+    def surrogate_index(self, table: Any) -> pd.Series:
+        """The outcome that each row's covariates and surrogates foretell; NaN if one is missing."""
+        (_, placed, index), s, schema = (
+            self._read(table),
+            self._surrogates(table),
+            self._model.schema,
+        )
+        values = (
+            self._model.index_of(np.nan_to_num(s), placed) * schema.scale[-1] + schema.center[-1]
+        )
+        values[np.isnan(s).any(axis=1)] = np.nan
+        return pd.Series(values, index=index, name="surrogate_index")
+
+    @serial_blas()
+    def diagnose(
+        self,
+        trial: Any,
+        *,
+        treatment: Hashable | None = None,
+        treated: Any = None,
+        outcome: Hashable | None = None,
+        strata: Any = None,
+        missing: str = "error",
+    ) -> pd.Series:
+        """Whether the history covers the trial, and whether φ and the surrogates suffice.
+
+        The checks by arm need `treatment`, and the surrogacy test also needs the outcome.
+        """
+        model, past = self._model, self._model.reference
+        before = model.place(past.x)
+        x, placed, _ = self._read(trial)
+        order = np.lexsort(x.T)
+        known = np.hstack([before.phi, before.baseline, past.s])
+        found = {
+            "cohort_auc": diagnostics.cohort_auc(past.x, x[order]),
+            "coverage": diagnostics.covered(before.phi, placed.phi).mean(),
+            "outcome_sufficiency": diagnostics.leftover(past.x, past.y[:, None], known),
+        }
+        if treatment is not None:
+            read = Trial.from_table(
+                trial, model.schema, treatment, treated, outcome, strata, True, missing
+            )
+            found |= _by_arm(Study(model, read, True, "auto", 0), np.hstack([before.phi, past.s]))
+        elif set(model.schema.surrogates) <= set(column_names(trial)):
+            s = self._surrogates(trial)
+            if (~np.isnan(s)).sum(axis=0).min() >= 5:
+                known = np.hstack([placed.phi, placed.baseline])
+                s = complete(s, placed)[0]
+                found["surrogate_sufficiency"] = diagnostics.leftover(
+                    x[order], s[order], known[order]
+                )
+        return pd.Series(found, dtype=float, name="diagnostics")
+
+    def _as_geometry(self) -> FromHistory:
+        """Matching on φ, which no outcome of the matched table has shaped."""
+        return FromHistory(self._coordinates)
+
+    def _coordinates(self, table: Any) -> Floats:
+        return self._read(table)[1].phi
+
+    def __repr__(self) -> str:
+        model, schema = self._model, self._model.schema
+        lines = [
+            f"It maps {len(schema.covariates):,} covariates to {self.dim:,} numbers, learned from "
+            f"{model.rows:,} rows, {len(schema.surrogates):,} surrogates and {schema.outcome}.",
+            *model.reference.notes,
+        ]
+        return "\n".join([f"Representation ({model.method})", *map(sentence, lines)])
+
+
+def _by_arm(study: Study, history: Floats) -> dict[str, float]:
+    trial, rows = study.trial, study.rows
+    require_surrogates(study)
+    s, known = study.surrogates[0], np.hstack([rows.phi, rows.baseline])
+    inside = diagnostics.covered(history, np.hstack([rows.phi, s]))
+    found = {}
+    for name, side in (("control", ~trial.arm), ("treated", trial.arm)):
+        found[f"coverage_{name}"] = float(inside[side].mean())
+        found[f"surrogate_sufficiency_{name}"] = diagnostics.leftover(
+            trial.x[side], s[side], known[side]
+        )
+    return found if trial.y is None else found | diagnostics.surrogacy(study)
+
+
+def require_surrogates(study: Study) -> None:
+    if study.trial.s is None:
+        raise InputError(
+            "This needs every surrogate in the trial, each observed in at least 5 rows of each "
+            f"arm: {listed(study.history.schema.surrogates)}. Add them, or pretrain on fewer."
+        )

@@ -1,0 +1,160 @@
+"""What `trial_cate` returns."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cfmatch._checks import require_between
+from cfmatch._types import Floats
+from cfmatch.cohort.table import Table
+from cfmatch.inference.variance import Estimate
+from cfmatch.learn import serial_blas
+from cfmatch.report.text import number, p_text, sentence
+from cfmatch.trial.diagnostics import surrogacy
+from cfmatch.trial.effects import Effects
+from cfmatch.trial.index import LinearIndex
+from cfmatch.trial.study import Study
+
+_COLUMNS = ["cate", "cate_low", "cate_high"]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TrialResult:
+    """A trial's average effect, and the effect at any covariates."""
+
+    _study: Study
+    _model: Any
+    _level: float
+
+    @property
+    def _scale(self) -> float:
+        return float(self._study.history.schema.scale[-1])
+
+    def _in_units(self, found: Estimate) -> Estimate:
+        return Estimate(found.value * self._scale, found.std_error * self._scale, found.freedom)
+
+    @property
+    def _effect(self) -> Estimate:
+        return self._in_units(self._study.average())
+
+    @property
+    def estimate(self) -> float:
+        return self._effect.value
+
+    @property
+    def std_error(self) -> float:
+        return self._effect.std_error
+
+    @property
+    def conf_int(self) -> tuple[float, float]:
+        return self._effect.interval(self._level)
+
+    @property
+    def p_value(self) -> float:
+        return self._effect.p_value
+
+    @property
+    def target(self) -> str:
+        """`"outcome"`, or `"index"` when the effect is on the surrogate index."""
+        return "index" if self._study.on_index else "outcome"
+
+    def _effects(self, rows: Any) -> Floats:
+        values = self._study.predict(self._model, rows, self._level) * self._scale
+        binary = self._study.history.schema.binary[-1] and np.ptp(self._study.target) <= 1
+        return np.clip(values, -1, 1) if binary else values
+
+    @serial_blas()
+    def predict(self, table: Any) -> pd.DataFrame:
+        """`cate` with pointwise limits; NaN for a level, gap or stratum never seen before."""
+        study, schema = self._study, self._study.history.schema
+        x, unseen = schema.encoder.transform(table)
+        stratum = study.trial.strata.read(table) if study.trial.strata.columns else 0 * unseen
+        values = self._effects(study.rows_of(x, stratum)) if len(x) else np.empty((0, 3))
+        values[unseen | (stratum < 0)] = np.nan
+        return pd.DataFrame(values, Table.read(table, schema.covariates[:1]).index, _COLUMNS)
+
+    @property
+    @serial_blas()
+    def units(self) -> pd.DataFrame:
+        """The trial's rows in input order, with `rank` 1 for the largest predicted effect."""
+        trial = self._study.trial
+        values = np.full((len(trial.index), 3), np.nan)
+        values[trial.rows] = self._effects(self._study.rows)
+        table = pd.DataFrame(values, trial.index, _COLUMNS)
+        return table.assign(rank=table["cate"].rank(method="min", ascending=False).astype("Int64"))
+
+    @serial_blas()
+    def targeting(self, shares: Sequence[float] = (0.2, 0.4, 0.6, 0.8, 1.0)) -> pd.DataFrame:
+        """The mean effect in each top share, ranked out of fold.
+
+        `value` is what treating that share adds to everyone's mean outcome.
+        """
+        rows = {}
+        for share in np.atleast_1d(shares):
+            require_between("A share", share, 0, 1 + 1e-12, "a number above 0 and up to 1")
+            top = self._study.ranks <= share
+            found = self._in_units(self._study.average(top))
+            limits = found.interval(self._level)
+            rows[share] = top.sum(), found.value, found.std_error, *limits, found.value * top.mean()
+        names = ["units", "estimate", "std_error", "conf_low", "conf_high", "value"]
+        return pd.DataFrame.from_dict(rows, orient="index", columns=names).rename_axis("share")
+
+    def _assumptions(self) -> Iterator[str]:
+        study, strata = self._study, self._study.trial.strata.columns
+        within = f" within {', '.join(map(str, strata))}" if strata else ", with one chance for all"
+        yield f"Treatment was randomised{within}."
+        if study.on_index:
+            yield (
+                "Surrogacy: the treatment moves the outcome only through the surrogates. If not, "
+                "the effect on the outcome differs, and no interval here shows it."
+            )
+            yield "Comparability: surrogates foretell the outcome here as they did in the history."
+            if not isinstance(study.history.index, LinearIndex):
+                yield "The surrogates stay in the history's range: a forest cannot extrapolate."
+        else:
+            yield "The average effect needs nothing more: the outcome was observed."
+        yield (
+            "Sufficiency: each unit's effect depends on its covariates only through what the "
+            "history and the trial could find. If not, it is the mean over similar units."
+        )
+
+    def _findings(self) -> Iterator[str]:
+        study = self._study
+        low, high = np.quantile(self._effects(study.rows)[:, 0], [0.1, 0.9])
+        yield (
+            f"Predicted effects run from {number(low, self.std_error)} to "
+            f"{number(high, self.std_error)} (10th to 90th percentile); targeting() tests them."
+        )
+        parts = self._model.parts if isinstance(self._model, Effects) else ()
+        if columns := sorted({int(column) for part in parts for column in part.recovered}):
+            names = ", ".join(study.history.schema.encoder.names[column] for column in columns)
+            yield f"Beyond what the history showed, the treated arm points to {names}."
+        trial = study.trial
+        if trial.y is not None and trial.s is not None:
+            p_value = surrogacy(replace(study, on_index=True))["surrogacy_p"]
+            verdict = "differs between the arms" if p_value < 0.05 else "is alike in both arms"
+            yield f"Surrogacy test: the outcome less its index {verdict} ({p_text(p_value)})."
+
+    @serial_blas()
+    def __repr__(self) -> str:
+        trial, (low, high) = self._study.trial, self.conf_int
+        estimate, low_text, high_text, error = (
+            number(value, self.std_error) for value in (self.estimate, low, high, self.std_error)
+        )
+        what = f"the surrogate index of {trial.outcome}" if self._study.on_index else trial.outcome
+        headline = (
+            f"Average effect ({trial.labels[1]} against {trial.labels[0]}) on {what}\n"
+            f"  {estimate}   {100 * self._level:g}% interval {low_text} to {high_text}   "
+            f"standard error {error}   {p_text(self.p_value)}\n"
+            f"  {trial.arm.sum():,} treated and {(~trial.arm).sum():,} control units"
+        )
+        sections = {
+            "Who benefits": self._findings(),
+            "This rests on": self._assumptions(),
+            "Notes": iter(trial.notes),
+        }
+        blocks = [[title, *map(sentence, lines)] for title, lines in sections.items()]
+        return "\n\n".join([headline, *("\n".join(block) for block in blocks if len(block) > 1)])

@@ -1,0 +1,106 @@
+"""Everything that a history teaches: φ, the untreated responses, and the surrogate index."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cfmatch._types import Bools, Floats
+from cfmatch.cohort.history import History, Schema
+from cfmatch.encoders import Network
+from cfmatch.trial import published
+from cfmatch.trial.gaps import fill_gaps
+from cfmatch.trial.index import ForestIndex, LinearIndex
+from cfmatch.trial.recipe import Effort, baseline_of, fit_recipe
+
+METHODS = ("auto", "linear", *published.METHODS)
+_PUBLISHED_DIM = 10
+_KEPT_ROWS = 4000
+_FILLING_AXES = 20
+
+
+@dataclass(frozen=True)
+class Placed:
+    """Rows' representation, and their untreated responses as the history predicts them."""
+
+    phi: Floats
+    baseline: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Pretrained:
+    method: str
+    schema: Schema
+    encoder: Any
+    baseline: Network
+    index: LinearIndex | ForestIndex
+    losses: Floats
+    rows: int
+    reference: History  # the last rows, for diagnostics
+
+    def place(self, x: Floats) -> Placed:
+        phi = self.encoder.encode(x)
+        return Placed(phi, self.baseline.encode(phi))
+
+    def index_of(self, s: Floats, placed: Placed) -> Floats:
+        return self.index.predict(s, placed.phi, placed.baseline)
+
+
+def complete(s: Floats, placed: Placed, arm: Bools | None = None) -> tuple[Floats, Floats]:
+    """Fill gaps within each arm: filling from the history would hide the treatment's effect."""
+    predictors = np.hstack([placed.phi[:, :_FILLING_AXES], placed.baseline])
+    if arm is None:
+        return fill_gaps(s, predictors)
+    filled, variance = s.copy(), np.zeros(s.shape[1])
+    for side in (arm, ~arm):
+        filled[side], added = fill_gaps(s[side], predictors[side])
+        variance += added
+    return filled, variance
+
+
+def fit_history(
+    history: History,
+    method: str,
+    dim: int | None,
+    index: str,
+    surrogate_weight: float,
+    epochs: int | None,
+    effort: Effort,
+) -> Pretrained:
+    x, y, binary = history.x, history.y, history.schema.binary
+    responses = np.column_stack([fill_gaps(history.s, y[:, None])[0], y])
+    how = effort if method == "auto" else None
+    losses: list[float] = []
+    encoder: Any
+    if method in published.METHODS:
+        encoder, losses = published.fit_encoder(
+            method,
+            x,
+            history.s,
+            y,
+            binary,
+            dim=min(dim or _PUBLISHED_DIM, x.shape[1]),
+            surrogate_weight=surrogate_weight,
+            epochs=epochs,
+            seed=effort.seed,
+            device=effort.device,
+            workers=effort.workers,
+        )
+        baseline = baseline_of(encoder.encode(x), responses)
+    else:
+        encoder, baseline = fit_recipe(x, responses, dim, how)
+    phi = encoder.encode(x)
+    placed = Placed(phi, baseline.encode(phi))
+    s = complete(history.s, placed)[0]  # without the outcome, which a trial will not have
+    model: LinearIndex | ForestIndex
+    if index == "linear":
+        model = LinearIndex.fit(s, phi, placed.baseline, y, bool(binary[-1]), how)
+    else:
+        features = np.hstack([phi, s]) if index == "forest" else phi
+        forest = published.fit_forest(features, y, effort.seed, effort.workers)
+        model = ForestIndex(forest, index == "forest")
+    last = slice(-_KEPT_ROWS, None)
+    reference = replace(history, x=x[last].copy(), s=s[last].copy(), y=y[last].copy())
+    return Pretrained(
+        method, history.schema, encoder, baseline, model, np.array(losses), len(y), reference
+    )

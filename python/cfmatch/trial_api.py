@@ -1,0 +1,136 @@
+"""The calls that learn from a history, and use it on a small trial."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from cfmatch._checks import require_between, require_choice, require_weight, require_whole
+from cfmatch.cohort.history import History
+from cfmatch.cohort.trial import Trial
+from cfmatch.encoders import require_device
+from cfmatch.errors import CfmatchError, InputError
+from cfmatch.learn import Workers, serial_blas
+from cfmatch.results.representation import Representation, require_surrogates
+from cfmatch.results.trial_result import TrialResult
+from cfmatch.trial.index import INDEXES
+from cfmatch.trial.metalearners import check_learner
+from cfmatch.trial.pretraining import METHODS, fit_history
+from cfmatch.trial.recipe import Effort
+from cfmatch.trial.study import Study
+
+_NEED_TORCH = ("auto", "prediction", "infonce", "mine", "autoencoder")
+
+
+def pretrain(
+    history: Any,
+    *,
+    covariates: Sequence[Hashable],
+    surrogates: Sequence[Hashable],
+    outcome: Hashable,
+    method: str = "auto",
+    dim: int | str = "auto",
+    index: str = "linear",
+    categorical: Sequence[Hashable] = (),
+    missing: str = "error",
+    surrogate_weight: float = 2.0,
+    epochs: int | None = None,
+    device: str = "cpu",
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Representation:
+    """Learn from untreated units which combinations of covariates drive their outcomes.
+
+    Args:
+        history: A pandas, polars or Arrow table of units that were never treated.
+        covariates: Columns measured before a treatment would start.
+        surrogates: Earlier outcomes, numeric or 0/1. They may have gaps.
+        outcome: The outcome that matters, numeric or 0/1.
+        method: `"auto"`, or `"linear"`, its part that needs no torch; the paper's `"prediction"`,
+            `"infonce"` or `"mine"`; or `"pls"`, `"pca"`, `"ica"`, `"autoencoder"`, `"raw"`.
+        dim: The most numbers in φ. `"auto"` lets held-out rows choose; 10 for the paper's methods.
+        index: `"linear"`, which extrapolates; the paper's `"forest"`; or `"covariates"`, its h(X).
+        categorical: Numeric covariates that are categories.
+        missing: `"drop"` leaves out rows without the outcome.
+        surrogate_weight: λ of the paper's encoders.
+        epochs: The most that they train for; 200 by default.
+        device: Where torch trains.
+        seed: Fixes the networks and the forest.
+        threads: The most threads to use. It never changes a number.
+        progress: Whether to show a progress bar; by default on long, interactive work.
+    """
+    require_choice("method", method, METHODS)
+    require_choice("index", index, INDEXES)
+    require_weight("surrogate_weight", surrogate_weight)
+    require_whole("seed", seed, 0)
+    size: Any = None if dim == "auto" else dim
+    for name, value in (("dim", size), ("epochs", epochs), ("threads", threads)):
+        if value is not None:
+            require_whole(name, value, 1)
+    if method in _NEED_TORCH:
+        try:
+            require_device(device)
+        except InputError:
+            raise
+        except CfmatchError as error:
+            raise CfmatchError(
+                f"{error}\nOr pass method='linear', which needs no torch."
+            ) from error
+    with serial_blas():
+        past = History.from_table(history, covariates, surrogates, outcome, categorical, missing)
+        effort = Effort(seed, device, Workers(threads, progress))
+        return Representation(
+            fit_history(past, method, size, index, surrogate_weight, epochs, effort)
+        )
+
+
+def trial_cate(
+    trial: Any,
+    representation: Representation,
+    *,
+    treatment: Hashable,
+    outcome: Hashable | None = None,
+    target: str = "auto",
+    learner: Any = "auto",
+    strata: Hashable | Sequence[Hashable] | None = None,
+    treated: Any = None,
+    missing: str = "error",
+    level: float = 0.95,
+    seed: int = 0,
+) -> TrialResult:
+    """Estimate a randomised treatment's average effect, and who benefits.
+
+    Args:
+        trial: A table with the history's covariates, and its surrogates, the outcome or both.
+        representation: What `pretrain` returned.
+        treatment: The column that holds the two arms.
+        outcome: The outcome's column, if it has another name than in the history.
+        target: `"auto"` takes the outcome when the trial has it, and else the surrogate index.
+            `"outcome"` and `"index"` insist.
+        learner: `"auto"`; EconML's `"dml"`, `"x"` or `"dr"`; or an unfitted EconML estimator.
+        strata: The columns within which treatment was randomised.
+        treated: The treated arm's label, unless the treatment is 0/1 or boolean.
+        missing: `"drop"` leaves out rows without a treatment or an outcome.
+        level: The coverage of every interval.
+        seed: Fixes the folds of `targeting` and of an EconML learner.
+    """
+    if not isinstance(representation, Representation):
+        kind = type(representation).__name__
+        raise InputError(f"representation is a {kind}. Give the result of cfmatch.pretrain.")
+    require_choice("target", target, ("auto", "outcome", "index"))
+    require_between("level", level, 0, 1, "a number between 0 and 1, such as 0.95")
+    require_whole("seed", seed, 0)
+    if not (isinstance(learner, str) and learner == "auto"):
+        check_learner(learner)
+    model = representation._model
+    if target == "outcome" and outcome is None:
+        outcome = model.schema.outcome
+    with serial_blas():
+        read = Trial.from_table(
+            trial, model.schema, treatment, treated, outcome, strata, target != "index", missing
+        )
+        study = Study(model, read, read.y is None, learner, seed)
+        if study.on_index:
+            require_surrogates(study)
+        return TrialResult(study, study.fit(np.ones(len(read.arm), dtype=bool)), level)
