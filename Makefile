@@ -33,7 +33,7 @@ bench-setup: .venv/.built .venv/.bench .renv/.created
 bench: bench-setup
 	$(BIN)/python benchmarks/search.py
 	$(BIN)/python benchmarks/default_speed.py
-	$(BIN)/python benchmarks/coverage_study.py
+	$(BIN)/python benchmarks/trial_speed.py
 	$(BIN)/python benchmarks/quality.py $(if $(IHDP),--ihdp $(IHDP))
 
 .renv/.created:
