@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy.spatial.distance import cdist
-from scipy.stats import ttest_ind
+from scipy.stats import ttest_ind, ttest_rel
 
 import cfmatch
 from cfmatch.datasets import nonlinear_trial, normalised_pehe, surrogate_trial
@@ -207,3 +207,54 @@ def test_the_papers_pipeline_beats_a_constant(learner):
     sample = study(400)
     published = pretrain(sample, method="pls", index="forest")
     assert error(sample, analyse(sample.trial(), published, learner=learner)) < 0.8
+
+
+def test_pairs_have_the_paired_t_tests_error():
+    rng = np.random.default_rng(0)
+    y = np.repeat(rng.normal(0, 5, 30), 2) + rng.standard_normal(60)
+    found = mean_difference(np.arange(60) % 2 == 1, y, np.arange(60) // 2)
+    assert found.p_value == pytest.approx(ttest_rel(y[1::2], y[::2]).pvalue)
+
+
+def test_a_paired_trial_can_lose_a_row_and_score_new_people(rep):
+    sample = study()
+    trial = sample.trial().assign(pair=lambda t: t.groupby("treated").cumcount())
+    trial.loc[0, "outcome"] = np.nan
+    result = analyse(trial, rep, strata="pair", missing="drop")
+    assert result.units.cate.isna().sum() == 2
+    assert error(sample, result) < 0.15
+    assert result.targeting([0.5]).units.tolist() == [49]
+
+
+def test_an_arm_without_events_is_not_called_safe():
+    sample = study()
+    history = sample.history().assign(outcome=np.arange(2000) % 10 == 0)
+    trial = sample.trial()[:60].assign(treated=np.arange(60) < 10, outcome=np.arange(60) >= 54)
+    assert analyse(trial, pretrain(sample, history)).p_value > 0.2  # Fisher's test gives 0.58
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda t: t.assign(x0=t.x0.mask(t.index == 0, -999)), "'x0' lies far outside"),
+        (lambda t: t.assign(s1=t.s1.mask(t.index == 0, 9999999)), "'s1' has a value"),
+        (lambda t: t.assign(s1=18 * t.s1), "'s1' is unlike the history's"),
+    ],
+)
+def test_a_code_or_another_unit_cannot_move_the_index(rep, change, message):
+    with pytest.raises(cfmatch.InputError, match=message):
+        analyse(change(study().trial()), rep, target="index")
+
+
+def test_a_code_in_the_history_is_refused():
+    history = study().history()
+    history.loc[0, "s1"] = 999999999
+    with pytest.raises(cfmatch.InputError, match="'s1'"):
+        pretrain(study(), history)
+
+
+def test_an_outcome_in_another_unit_keeps_its_adjustment(rep):
+    trial = study().trial()
+    result = analyse(trial.assign(outcome=1000 * trial.outcome), rep)
+    assert result.std_error < 1000 * 1.05 * analyse(trial, rep).std_error
+    assert "Surrogacy test" not in str(result)

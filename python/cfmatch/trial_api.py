@@ -11,7 +11,7 @@ from cfmatch.cohort.trial import Trial
 from cfmatch.encoders import require_device
 from cfmatch.errors import CfmatchError, InputError
 from cfmatch.learn import Workers, serial_blas
-from cfmatch.results.representation import Representation, require_surrogates
+from cfmatch.results.representation import Representation
 from cfmatch.results.trial_result import TrialResult
 from cfmatch.trial.index import INDEXES
 from cfmatch.trial.metalearners import check_learner
@@ -131,6 +131,6 @@ def trial_cate(
             trial, model.schema, treatment, treated, outcome, strata, target != "index", missing
         )
         study = Study(model, read, read.y is None, learner, seed)
-        if study.on_index:
-            require_surrogates(study)
+        if study.on_index and read.s is None:
+            raise InputError(" ".join(["The index needs every surrogate.", *read.notes]))
         return TrialResult(study, study.fit(np.ones(len(read.arm), dtype=bool)), level)

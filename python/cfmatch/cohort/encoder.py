@@ -57,6 +57,10 @@ class Encoder:
         x[np.isnan(x)] = 0.0  # a gap in a column that had none
         return x, unseen
 
+    def overshoot(self, x: Floats) -> Floats:
+        """How far each value lies outside its column's range, in widths of that range."""
+        return np.abs(x * self.sd + self.mean - 0.5) - 0.5
+
     def _units(self) -> Floats:
         return np.array([unit for coding in self.kept for unit in coding.units])[self.columns].T
 

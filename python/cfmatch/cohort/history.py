@@ -13,6 +13,7 @@ from cfmatch.cohort.encoder import Encoder
 from cfmatch.cohort.matrix import build_matrix
 from cfmatch.cohort.numbers import read_numbers
 from cfmatch.cohort.order import canonical_order
+from cfmatch.cohort.redundancy import refuse_wild_values
 from cfmatch.cohort.roles import Roles, as_names
 from cfmatch.cohort.table import Columns, Table
 from cfmatch.cohort.wording import listed
@@ -82,6 +83,7 @@ class History:
             read, None, lambda hashes: canonical_order(hashes, [*responses.T], None)
         )
         responses = responses[matrix.order]
+        refuse_wild_values(responses, [str(name) for name in (*names, outcome)])
         binary = np.array([_is_binary(column) for column in responses.T])
         center = np.where(binary, 0, np.nanmean(responses, axis=0))
         scale = np.where(binary, 1, np.nanstd(responses, axis=0))

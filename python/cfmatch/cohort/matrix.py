@@ -34,7 +34,7 @@ def build_matrix(
     constant = [covariate.coding.name for covariate in covariates if not covariate.varies]
     if not kept:
         raise InputError(
-            f"Every covariate is constant ({listed(constant)}), so there is nothing to match on. "
+            f"Every covariate is constant ({listed(constant)}), so there is nothing to adjust for. "
             "Add a covariate that varies."
         )
     if arm is not None:

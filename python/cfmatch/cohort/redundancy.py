@@ -14,9 +14,9 @@ _UNEXPLAINED = 1e-12
 
 def refuse_wild_values(x: Floats, names: Sequence[str]) -> None:
     """Beside a value this far out, the rest of a column would pass for rounding error."""
-    ranges = np.ptp(x, axis=0)
+    ranges = np.fmax.reduce(x) - np.fmin.reduce(x)
     for name, sample, whole in zip(names, x[:1000].T, ranges, strict=True):
-        values = np.unique(sample)
+        values = np.unique(sample[~np.isnan(sample)])
         if len(values) >= 20 and whole > 1e5 * np.ptp(np.quantile(values, [0.1, 0.9])):
             raise InputError(
                 f"Column {name!r} has a value over 100,000 times further out than its usual range. "

@@ -16,7 +16,9 @@ from cfmatch.cohort.table import Columns, Table, column_names
 from cfmatch.cohort.wording import counted, listed
 from cfmatch.errors import InputError
 
-_FEWEST_PER_ARM = 5
+FEWEST_PER_ARM = 5
+_WILD_RANGES = 10  # beyond the history's range, in widths of it
+_WILD_SDS = 1000
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Trial:
     strata: Strata
     outcome: Hashable
     labels: tuple[object, object]
+    unseen: Bools  # holds a level or a gap that the history never had
     rows: Ints
     index: pd.Index
     notes: tuple[str, ...]
@@ -79,30 +82,38 @@ class Trial:
             raise InputError(
                 f"The trial lacks the covariate {listed(absent)}. Add it, or pretrain without it."
             )
-        if clashes := [n for n in (treatment, *strata) if n in (*schema.surrogates, name)]:
+        if outcome in (treatment, *strata, *schema.covariates):
             raise InputError(
-                f"{listed(clashes)} is measured after treatment, so it cannot be that."
+                f"outcome={outcome!r} is also the treatment, a stratum or a covariate."
             )
+        if clashes := [n for n in (treatment, *strata) if n in (*schema.surrogates, name)]:
+            raise InputError(f"{listed(clashes)} is an outcome, so it is no treatment or stratum.")
         surrogates = schema.surrogates if set(schema.surrogates) <= set(present) else ()
         wanted = [name] * (use_outcome and (outcome is not None or name in present))
         roles = Roles(
             treatment, None, [*dict.fromkeys([*schema.covariates, *strata])], missing=missing
         )
         table = Table.read(data, [*dict.fromkeys([*roles.used, *surrogates, *wanted])])
+        Table.read(data, [] if outcome is None else [outcome])
         columns, notes = units.select_units(table.columns, roles)
-        if wanted and not (outcome is None and is_blank(columns[name]).all()):
+        observed = bool(wanted) and not (outcome is None and is_blank(columns[name]).all())
+        if observed:
             columns = _with_outcome(columns, name, missing, notes)
+        if len(columns[treatment]) < len(table.index) and missing == "drop":
+            columns = _without_orphans(columns, treatment, treated, strata, notes)
+        if observed:
             y = (units.read_outcome(columns[name]) - schema.center[-1]) / schema.scale[-1]
         else:
             y = None
         arm, labels = units.read_treatment(columns[treatment], treated)
-        if (sizes := np.bincount(arm)).min() < _FEWEST_PER_ARM:
+        if (sizes := np.bincount(arm)).min() < FEWEST_PER_ARM:
             raise InputError(
                 f"The trial has {sizes[1]} treated and {sizes[0]} control units. "
-                f"It needs at least {_FEWEST_PER_ARM} in each arm."
+                f"It needs at least {FEWEST_PER_ARM} in each arm."
             )
-        s = _surrogates(schema, columns, arm) if surrogates else None
+        s = _surrogates(schema, columns, arm, notes)
         x, unseen = schema.encoder.encode_columns(columns)
+        _refuse_wild_covariates(schema, x)
         if unseen.any():
             notes.append(
                 f"{counted(unseen.sum())} hold a level or a gap that the history never had."
@@ -120,6 +131,7 @@ class Trial:
             Strata(strata, tuple(keys)),
             name,
             labels,
+            unseen[order],
             columns[treatment].index.to_numpy()[order],
             table.index.copy(deep=True),
             tuple(notes),
@@ -140,11 +152,55 @@ def _with_outcome(columns: Columns, name: Hashable, missing: str, notes: list[st
     return {key: column[~blank] for key, column in columns.items()}
 
 
-def _surrogates(schema: Schema, columns: Columns, arm: Bools) -> Floats | None:
-    """None when some surrogate was hardly measured in an arm: its effect is then unknown."""
+def _without_orphans(
+    columns: Columns, treatment: Hashable, treated: object, strata: Any, notes: list[str]
+) -> Columns:
+    arm = units.read_treatment(columns[treatment], treated)[0]
+    keys = pd.Index(Strata.keys_of(columns, strata, len(arm)))
+    whole = keys.isin(keys[arm]) & keys.isin(keys[~arm])
+    if whole.all() or not whole.any():
+        return columns
+    notes.append(f"Left out {counted((~whole).sum())} whose stratum had lost its other arm.")
+    return {key: column[whole] for key, column in columns.items()}
+
+
+def _surrogates(schema: Schema, columns: Columns, arm: Bools, notes: list[str]) -> Floats | None:
+    """None, with the reason as a note, when they cannot stand for the history's surrogates."""
+    unused = "The surrogates are not used, because"
+    if not set(schema.surrogates) <= set(columns):
+        notes.append(f"{unused} the trial lacks some or all of {listed(schema.surrogates)}.")
+        return None
     s = schema.read_surrogates(columns)
-    observed = [(~np.isnan(s[arm == side])).sum(axis=0).min() for side in (0, 1)]
-    return s if min(observed) >= _FEWEST_PER_ARM else None
+    for name, values, binary in zip(schema.surrogates, s.T, schema.binary, strict=False):
+        controls, treated = (values[~np.isnan(values) & (arm == side)] for side in (0, 1))
+        if min(len(controls), len(treated)) < FEWEST_PER_ARM:
+            notes.append(f"{unused} {name!r} is observed under {FEWEST_PER_ARM} times in an arm.")
+            return None
+        # The controls should look like the history, whatever the treatment does.
+        low, middle, high = np.quantile(controls, [0.25, 0.5, 0.75])
+        shrunk = len(controls) >= 20 and high > low and np.ptp(controls) < 0.02
+        if not binary and (max(abs(middle), (high - low) / 1.35) > 5 or shrunk):
+            notes.append(
+                f"{unused} the controls' {name!r} is unlike the history's: check its unit."
+            )
+            return None
+        if np.nanmax(np.abs(values)) > _WILD_SDS:
+            raise InputError(
+                f"The surrogate {name!r} has a value over {_WILD_SDS:,} SDs from the history's "
+                "mean. If that is a code such as 9999999, make it missing."
+            )
+    if gaps := np.isnan(s).sum():
+        notes.append(f"Filled {gaps:,} of {s.size:,} surrogate values, as if missing at random.")
+    return s
+
+
+def _refuse_wild_covariates(schema: Schema, x: Floats) -> None:
+    if (wild := schema.encoder.overshoot(x).max(axis=0) > _WILD_RANGES).any():
+        names = [name for name, bad in zip(schema.encoder.names, wild, strict=True) if bad]
+        raise InputError(
+            f"In the trial, {listed(names)} lies far outside the history's range. Use the "
+            "history's unit, and make a code such as -999 missing."
+        )
 
 
 def _refuse_one_arm_strata(keys: Any, stratum: Ints, arm: Bools) -> None:

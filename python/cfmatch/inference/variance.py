@@ -72,12 +72,13 @@ def design_effects(cohort: Cohort, values: Floats) -> Floats:
     return effects
 
 
-def _for_few_events(cohort: Cohort, scores: Scores) -> float:
+def few_events_variance(units: Units, weights: Floats) -> float:
     """An arm with hardly any events shows too little variance: give it two of each kind."""
-    if not cohort.binary:
-        return 0.0
-    sizes = effective_sizes(replace(cohort, cluster=None), scores.weights)
-    risks = totals(cohort.arm, scores.weights * cohort.y) / totals(cohort.arm, scores.weights)
+    mass = totals(units.arm, weights)
+    sizes, risks = (
+        mass**2 / totals(units.arm, weights**2),
+        totals(units.arm, weights * units.y) / mass,
+    )
     padded = (risks * sizes + 2) / (sizes + 4)
     few = np.minimum(risks, 1 - risks) * sizes < _FEW_EVENTS
     return float(few @ ((padded * (1 - padded) - risks * (1 - risks)) / sizes))
@@ -85,7 +86,9 @@ def _for_few_events(cohort: Cohort, scores: Scores) -> float:
 
 def effect(cohort: Cohort, scores: Scores) -> Estimate:
     value, influence = scores.means @ DIFFERENCE, scores.influence @ DIFFERENCE
-    extra = scores.extra_variance + _for_few_events(cohort, scores)
+    extra = scores.extra_variance + (
+        few_events_variance(cohort, scores.weights) if cohort.binary else 0
+    )
     return infer(cohort, float(value), influence, scores.weights, extra)
 
 

@@ -9,9 +9,7 @@ import pandas as pd
 
 from cfmatch._types import Floats
 from cfmatch.cohort.table import Table, column_names
-from cfmatch.cohort.trial import Trial
-from cfmatch.cohort.wording import listed
-from cfmatch.errors import InputError
+from cfmatch.cohort.trial import FEWEST_PER_ARM, Trial
 from cfmatch.geometry.coordinates import FromHistory
 from cfmatch.learn import serial_blas
 from cfmatch.report.text import sentence
@@ -50,7 +48,7 @@ class Representation:
 
     @serial_blas()
     def transform(self, table: Any) -> pd.DataFrame:
-        """φ for each row, from its covariates."""
+        """φ for each row. An unseen level counts as none, and an unseen gap as the mean."""
         _, placed, index = self._read(table)
         return pd.DataFrame(placed.phi, index=index).add_prefix("phi")
 
@@ -77,7 +75,7 @@ class Representation:
         treated: Any = None,
         outcome: Hashable | None = None,
         strata: Any = None,
-        missing: str = "error",
+        missing: str = "drop",
     ) -> pd.Series:
         """Whether the history covers the trial, and whether φ and the surrogates suffice.
 
@@ -100,7 +98,7 @@ class Representation:
             found |= _by_arm(Study(model, read, True, "auto", 0), np.hstack([before.phi, past.s]))
         elif set(model.schema.surrogates) <= set(column_names(trial)):
             s = self._surrogates(trial)
-            if (~np.isnan(s)).sum(axis=0).min() >= 5:
+            if (~np.isnan(s)).sum(axis=0).min() >= FEWEST_PER_ARM:
                 known = np.hstack([placed.phi, placed.baseline])
                 s = complete(s, placed)[0]
                 found["surrogate_sufficiency"] = diagnostics.leftover(
@@ -127,7 +125,8 @@ class Representation:
 
 def _by_arm(study: Study, history: Floats) -> dict[str, float]:
     trial, rows = study.trial, study.rows
-    require_surrogates(study)
+    if trial.s is None:
+        return {}
     s, known = study.surrogates[0], np.hstack([rows.phi, rows.baseline])
     inside = diagnostics.covered(history, np.hstack([rows.phi, s]))
     found = {}
@@ -137,11 +136,3 @@ def _by_arm(study: Study, history: Floats) -> dict[str, float]:
             trial.x[side], s[side], known[side]
         )
     return found if trial.y is None else found | diagnostics.surrogacy(study)
-
-
-def require_surrogates(study: Study) -> None:
-    if study.trial.s is None:
-        raise InputError(
-            "This needs every surrogate in the trial, each observed in at least 5 rows of each "
-            f"arm: {listed(study.history.schema.surrogates)}. Add them, or pretrain on fewer."
-        )

@@ -9,13 +9,13 @@ import pandas as pd
 
 from cfmatch._checks import require_between
 from cfmatch._types import Floats
-from cfmatch.cohort.table import Table
+from cfmatch.cohort.table import Table, column_names
 from cfmatch.inference.variance import Estimate
 from cfmatch.learn import serial_blas
 from cfmatch.report.text import number, p_text, sentence
 from cfmatch.trial.diagnostics import surrogacy
 from cfmatch.trial.effects import Effects
-from cfmatch.trial.index import LinearIndex
+from cfmatch.trial.index import ForestIndex
 from cfmatch.trial.study import Study
 
 _COLUMNS = ["cate", "cate_low", "cate_high"]
@@ -68,12 +68,14 @@ class TrialResult:
 
     @serial_blas()
     def predict(self, table: Any) -> pd.DataFrame:
-        """`cate` with pointwise limits; NaN for a level, gap or stratum never seen before."""
+        """`cate` with pointwise limits; NaN for a row unlike any in the history."""
         study, schema = self._study, self._study.history.schema
         x, unseen = schema.encoder.transform(table)
-        stratum = study.trial.strata.read(table) if study.trial.strata.columns else 0 * unseen
+        strata, stratum = study.trial.strata, np.full(len(x), -1)
+        if strata.columns and set(strata.columns) <= column_names(table):
+            stratum = strata.read(table)
         values = self._effects(study.rows_of(x, stratum)) if len(x) else np.empty((0, 3))
-        values[unseen | (stratum < 0)] = np.nan
+        values[unseen | (schema.encoder.overshoot(x) > 1).any(axis=1)] = np.nan
         return pd.DataFrame(values, Table.read(table, schema.covariates[:1]).index, _COLUMNS)
 
     @property
@@ -83,6 +85,7 @@ class TrialResult:
         trial = self._study.trial
         values = np.full((len(trial.index), 3), np.nan)
         values[trial.rows] = self._effects(self._study.rows)
+        values[trial.rows[trial.unseen]] = np.nan
         table = pd.DataFrame(values, trial.index, _COLUMNS)
         return table.assign(rank=table["cate"].rank(method="min", ascending=False).astype("Int64"))
 
@@ -95,7 +98,7 @@ class TrialResult:
         rows = {}
         for share in np.atleast_1d(shares):
             require_between("A share", share, 0, 1 + 1e-12, "a number above 0 and up to 1")
-            top = self._study.ranks <= share
+            top = self._study.ranks < round(share * len(self._study.ranks))
             found = self._in_units(self._study.average(top))
             limits = found.interval(self._level)
             rows[share] = top.sum(), found.value, found.std_error, *limits, found.value * top.mean()
@@ -112,8 +115,12 @@ class TrialResult:
                 "the effect on the outcome differs, and no interval here shows it."
             )
             yield "Comparability: surrogates foretell the outcome here as they did in the history."
-            if not isinstance(study.history.index, LinearIndex):
-                yield "The surrogates stay in the history's range: a forest cannot extrapolate."
+            if isinstance(index := study.history.index, ForestIndex):
+                yield (
+                    "The surrogates stay in the history's range: a forest cannot extrapolate."
+                    if index.uses_surrogates
+                    else "This index ignores the surrogates, so it can show no effect at all."
+                )
         else:
             yield "The average effect needs nothing more: the outcome was observed."
         yield (
@@ -133,9 +140,9 @@ class TrialResult:
             names = ", ".join(study.history.schema.encoder.names[column] for column in columns)
             yield f"Beyond what the history showed, the treated arm points to {names}."
         trial = study.trial
-        if trial.y is not None and trial.s is not None:
+        if trial.y is not None and trial.s is not None and study.slope == 1:
             p_value = surrogacy(replace(study, on_index=True))["surrogacy_p"]
-            verdict = "differs between the arms" if p_value < 0.05 else "is alike in both arms"
+            verdict = "differs between the arms" if p_value < 0.05 else "shows no clear difference"
             yield f"Surrogacy test: the outcome less its index {verdict} ({p_text(p_value)})."
 
     @serial_blas()

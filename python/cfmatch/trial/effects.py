@@ -11,7 +11,7 @@ from cfmatch.trial.selection import select
 
 _LANDMARKS = 300
 _COMPONENTS = 60
-_BLOCK_COST = 2.0  # log odds against each kind of variation in the effect
+_BLOCK_COST = 1.5  # log odds against each kind of variation in the effect
 
 
 @dataclass(frozen=True)
@@ -102,6 +102,9 @@ def _average_over_blocks(
     link = gram[np.ix_(effect, ~effect)] @ solved
     gram, moment = gram[np.ix_(effect, effect)] - link[:, :-1], moment[effect] - link[:, -1]
     penalties, blocks = penalties[effect], blocks[effect]
+    # Having found no variation along φ is not knowing that there is none.
+    lines = blocks == blocks[1]
+    penalties[lines] = np.minimum(penalties[lines], np.diag(gram)[lines].mean() + 1e-12)
     strength = np.diag(gram) / penalties
     live = [b for b in np.unique(blocks[blocks != FREE]) if strength[blocks == b].sum() > 0.05]
     merits, means = [], []
@@ -136,7 +139,7 @@ def fit_part(rows: Rows, basis: Basis, arm: Bools, residual: Floats, clues: Floa
     blocks = np.r_[FREE, labels, FREE, labels + len(parts)]
     effect = np.repeat([False, True], half.shape[1])
 
-    least, side = 1e-10 * residual.var() + 1e-20, arm.astype(int)
+    least, side = 1e-6 * residual.var() + 1e-12, arm.astype(int)
     grams = [design[side == a].T @ design[side == a] for a in (0, 1)]
     noise, penalties = np.array([residual[side == a].var() + least for a in (0, 1)]), None
     for _ in range(4):

@@ -11,11 +11,12 @@ from cfmatch.cohort.folds import deal_in_turn
 from cfmatch.cohort.trial import Trial
 from cfmatch.inference.heterogeneity import mid_ranks
 from cfmatch.inference.scores import weighted_residuals
-from cfmatch.inference.variance import DIFFERENCE, Estimate, infer
+from cfmatch.inference.variance import DIFFERENCE, Estimate, few_events_variance, infer
 from cfmatch.trial.effects import Effects, Rows
 from cfmatch.trial.index import LinearIndex
 from cfmatch.trial.metalearners import fit_metalearner
 from cfmatch.trial.pretraining import Placed, Pretrained, complete
+from cfmatch.trial.selection import residualize
 
 _FOLDS = 5
 
@@ -29,21 +30,24 @@ class Responses:
     cluster: Ints | None = None
 
 
-def mean_difference(arm: Bools, values: Floats, stratum: Ints, extra: float = 0.0) -> Estimate:
+def mean_difference(
+    arm: Bools, values: Floats, stratum: Ints, extra: float = 0.0, weights: Floats | None = None
+) -> Estimate:
     """Treated less control within strata; without strata, Welch's estimate and error."""
     cell = 2 * stratum + arm
-    counts = np.bincount(cell, minlength=2 * stratum.max() + 2)
-    weights = np.bincount(stratum)[stratum] / counts[cell]
-    if counts[counts > 0].min() < 2:  # a cell of one shows no spread, so the arms' own stands in
-        stratum, cell, counts = 0 * stratum, arm.astype(int), np.bincount(arm)
-    means = totals(cell, weights * values, len(counts)) / np.maximum(
-        totals(cell, weights, len(counts)), 1e-300
-    )
-    units = Responses(arm, values)
-    scores = weighted_residuals(units, means.reshape(-1, 2)[stratum], np.ones(len(arm)), weights)
-    lost = (weights * (values - means[cell]) / len(arm)) ** 2 @ (1 / (counts[cell] - 1))
+    counts = np.bincount(cell)
+    if weights is None:
+        weights = np.bincount(stratum)[stratum] / counts[cell]
+    means = totals(cell, weights * values) / totals(cell, weights)
+    # A cell of one shows no spread, so its stratum counts as one draw, as a matched pair does.
+    small = (counts.reshape(-1, 2).min(axis=1) < 2)[stratum]
+    cluster = np.where(small, stratum, len(counts) + np.arange(len(arm))) if small.any() else None
+    units, everyone = Responses(arm, values, cluster), np.ones(len(arm))
+    scores = weighted_residuals(units, means.reshape(-1, 2)[stratum], everyone, weights)
+    shares = (scores.weights * (values - means[cell]) / len(arm))[~small]
+    lost = float(shares**2 @ (1 / (counts[cell][~small] - 1)))
     value, influence = scores.means @ DIFFERENCE, scores.influence @ DIFFERENCE
-    return infer(units, float(value), influence, weights, float(lost) + extra)
+    return infer(units, float(value), influence, weights, lost + extra)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +62,10 @@ class Study:
 
     def rows_of(self, x: Floats, stratum: Ints) -> Rows:
         placed, count = self.history.place(x), len(self.trial.strata.keys)
-        indicators = stratum[:, None] == np.arange(count if count > 1 else 0)
-        return Rows(x, placed.phi, placed.baseline, indicators.astype(float))
+        indicators = (stratum[:, None] == np.arange(count if count > 1 else 0)).astype(float)
+        if count > 1:  # a row from no known stratum gets the mean over them
+            indicators[stratum < 0] = np.bincount(self.trial.stratum) / len(self.trial.stratum)
+        return Rows(x, placed.phi, placed.baseline, indicators)
 
     @cached_property
     def rows(self) -> Rows:
@@ -81,14 +87,31 @@ class Study:
     @cached_property
     def residual(self) -> Floats:
         """The target less its untreated prediction, which is fixed before the trial."""
-        predicted = self.rows.baseline[:, -1]
-        # Another outcome, or another scale, can make the prediction worse than none.
-        centered = [
-            v - (totals(self.trial.arm, v) / np.bincount(self.trial.arm))[self.trial.arm * 1]
-            for v in (self.target, predicted)
-        ]
-        useless = np.var(centered[0] - centered[1]) > 2 * np.var(centered[0])
-        return self.target - (0 if useless else predicted)
+        return self.target - self.slope * self.rows.baseline[:, -1]
+
+    @cached_property
+    def slope(self) -> float:
+        """1, unless another outcome or another unit makes a fitted slope far better."""
+        arms = np.column_stack([~self.trial.arm, self.trial.arm]) * 1.0
+        y, line = residualize(np.column_stack([self.target, self.rows.baseline[:, -1]]), arms).T
+        fitted = float(line @ y / (line @ line or 1.0))
+        gain = np.log((np.var(y - line) + 1e-300) / (np.var(y - fitted * line) + 1e-300))
+        return fitted if gain > max(0.4, 12 / len(y)) else 1.0
+
+    @cached_property
+    def chance(self) -> Floats:
+        stratum = self.trial.stratum
+        return (totals(stratum, self.trial.arm.astype(float)) / np.bincount(stratum))[stratum]
+
+    def added_variance(self, rows: Bools | slice = slice(None)) -> float:
+        """What the spread of the residuals cannot show of the average effect's variance."""
+        if self.on_index:
+            return self.index_variance
+        schema, arm = self.history.schema, self.trial.arm[rows]
+        y = (self.target[rows] * schema.scale[-1] + schema.center[-1]).round(9)
+        if not np.isin(y, (0, 1)).all():
+            return 0.0
+        return few_events_variance(Responses(arm, y), np.ones(len(y))) / schema.scale[-1] ** 2
 
     @cached_property
     def index_variance(self) -> float:
@@ -99,15 +122,15 @@ class Study:
         return model.effect_variance(s, self.rows.baseline, self.index, self.trial.arm, filled)
 
     def average(self, among: Bools | None = None) -> Estimate:
-        trial, rows = self.trial, slice(None) if among is None else among
-        arm, stratum = trial.arm[rows], trial.stratum[rows]
-        # Within a share, a stratum that has lost an arm has nothing to compare.
-        both = np.isin(stratum, np.intersect1d(stratum[arm], stratum[~arm]))
-        if np.bincount(arm[both], minlength=2).min() < 2:
+        arm = self.trial.arm
+        if among is None or among.all():
+            return mean_difference(arm, self.residual, self.trial.stratum, self.added_variance())
+        if np.bincount(arm[among], minlength=2).min() < 2:
             return Estimate(np.nan, np.nan, 1.0)
-        return mean_difference(
-            arm[both], self.residual[rows][both], stratum[both], self.index_variance
-        )
+        # A share may split its strata, so the known chances stand in for them.
+        weights = 1 / np.where(arm, self.chance, 1 - self.chance)[among]
+        pooled, added = np.zeros(among.sum(), dtype=int), self.added_variance(among)
+        return mean_difference(arm[among], self.residual[among], pooled, added, weights)
 
     def _parts(self) -> list[tuple[Floats, Floats | None]]:
         """The outcome is the index, which is quiet and has clues to it, plus the rest."""
@@ -118,7 +141,9 @@ class Study:
         if self.on_index:
             return [(foretold, clues)]
         rest = self.target - self.index
-        if np.var(rest) > np.var(self.residual):  # the index does not describe this outcome
+        if self.slope != 1 or np.var(rest) > 1.2 * np.var(
+            self.residual
+        ):  # the index does not describe this outcome
             return [(self.residual, clues)]
         return [(foretold, clues), (rest, None)]
 
@@ -127,10 +152,7 @@ class Study:
         if isinstance(self.learner, str) and self.learner == "auto":
             parts = [(r[among], None if c is None else c[among]) for r, c in self._parts()]
             return Effects.fit(rows, arm, parts)
-        stratum = self.trial.stratum
-        chance = (totals(stratum, self.trial.arm.astype(float)) / np.bincount(stratum))[
-            stratum[among]
-        ]
+        chance = self.chance[among]
         features = np.hstack([rows.phi, rows.strata])
         return fit_metalearner(self.learner, features, arm, self.target[among], chance, self.seed)
 
@@ -141,16 +163,16 @@ class Study:
             return np.column_stack([model.effect(features), *model.interval(features, level)])
         mean, variance = model.predict(rows)
         unit = Estimate(0.0, 1.0, np.bincount(self.trial.arm).min() - 1.0).interval(level)[1]
-        half = unit * np.sqrt(variance + self.index_variance)
+        half = unit * np.sqrt(variance + self.added_variance())
         return np.column_stack([mean, mean - half, mean + half])
 
     @cached_property
-    def ranks(self) -> Floats:
-        """Each unit's rank by a fit that never saw it, from 0 for the largest effect to 1."""
+    def ranks(self) -> Ints:
+        """Each unit's rank by a fit that never saw it, from 0 for the largest effect."""
         arm, rng = self.trial.arm, np.random.default_rng(self.seed)
         folds, ranks = deal_in_turn(arm, _FOLDS, rng), np.empty(len(arm))
         for fold in range(_FOLDS):
             held = folds == fold
             effects = self.predict(self.fit(~held), self.rows.take(held), 0.95)[:, 0]
             ranks[held] = mid_ranks(-effects.round(9), np.ones(held.sum()))
-        return ranks
+        return np.argsort(np.lexsort([rng.random(len(arm)), ranks]))
