@@ -109,6 +109,9 @@ def train(
         optimizer.step()
         return misfit.detach()
 
+    best = [net if isinstance(net, Network) else Network.initial(net, rng) for net in layouts]
+    least, waited = np.inf, 0
+
     def play(number: int) -> None:
         nonlocal best, least, waited
         if waited == schedule.patience:
@@ -123,7 +126,6 @@ def train(
         if error < least - schedule.least_gain:
             best, least, waited = list(map(_snapshot, networks, best)), error, 0
 
-    best = [net if isinstance(net, Network) else Network.initial(net, rng) for net in layouts]
     networks = [trainable(start) for start in best]
     parameters = [parameter for network in networks for parameter in network.parameters]
     optimizer = torch.optim.Adam(parameters, schedule.learning_rate, fused=True)
@@ -132,7 +134,8 @@ def train(
     # The penalty follows the size of a chance correlation: noise × √(log columns / rows).
     penalty = schedule.sparsity * (np.log1p(len(best[0].matrices[0])) / len(fitting)) ** 0.5
     given = any(isinstance(layout, Network) for layout in layouts)
-    least, waited = held_out_loss() if given and schedule.hold_out else np.inf, 0
+    if given and schedule.hold_out:
+        least = held_out_loss()
     # A single worker plays the rounds in order, outside any `no_grad` of the caller's.
     Workers(1, schedule.progress).map(play, range(schedule.rounds), "Training the encoder")
     return best

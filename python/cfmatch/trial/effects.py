@@ -11,7 +11,9 @@ from cfmatch.trial.selection import select
 
 _LANDMARKS = 300
 _COMPONENTS = 60
-_BLOCK_COST = 1.5  # log odds against each kind of variation in the effect
+# Log odds against variation in the effect: along φ; of any other kind; by a path that bypasses
+# the surrogates.
+_LINE_COST, _RARER, _BYPASS = 0.5, 3.0, 3.5
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ def _log_evidence(gram: Floats, moment: Floats, penalties: Floats) -> tuple[floa
 
 
 def _average_over_blocks(
-    gram: Floats, moment: Floats, penalties: Floats, blocks: Ints, effect: Bools
+    gram: Floats, moment: Floats, penalties: Floats, blocks: Ints, effect: Bools, cost: float
 ) -> tuple[Floats, Floats]:
     """The effect's posterior, averaged over which of its blocks are there at all."""
     # The drift is integrated out once, and blocks that the evidence has emptied are skipped.
@@ -107,14 +109,14 @@ def _average_over_blocks(
     penalties[lines] = np.minimum(penalties[lines], np.diag(gram)[lines].mean() + 1e-12)
     strength = np.diag(gram) / penalties
     live = [b for b in np.unique(blocks[blocks != FREE]) if strength[blocks == b].sum() > 0.05]
-    merits, means = [], []
-    moments = []
+    costs = [cost + _RARER * (block != blocks[1]) for block in live]
+    merits, means, moments = [], [], []
     for present in product((False, True), repeat=len(live)):
         used = np.isin(blocks, [FREE, *np.compress(present, live)])
         merit, mean, covariance = _log_evidence(
             gram[np.ix_(used, used)], moment[used], penalties[used]
         )
-        merits.append(merit - _BLOCK_COST * sum(present))
+        merits.append(merit - np.dot(present, costs))
         means.append(np.zeros(len(gram)))
         moments.append(np.zeros_like(gram))
         means[-1][used], moments[-1][np.ix_(used, used)] = mean, covariance + np.outer(mean, mean)
@@ -123,7 +125,9 @@ def _average_over_blocks(
     return mean, np.average(moments, axis=0, weights=shares) - np.outer(mean, mean)
 
 
-def fit_part(rows: Rows, basis: Basis, arm: Bools, residual: Floats, clues: Floats | None) -> Part:
+def fit_part(
+    rows: Rows, basis: Basis, arm: Bools, residual: Floats, clues: Floats | None, cost: float
+) -> Part:
     """Fit residual = drift + arm × effect. `clues` are other responses that the effect moves."""
     treated = rows.take(arm)
     base = with_constant(np.hstack([basis.lines(treated), treated.baseline]))
@@ -152,7 +156,7 @@ def fit_part(rows: Rows, basis: Basis, arm: Bools, residual: Floats, clues: Floa
         freedom = np.maximum(np.bincount(side) - used, 2)
         noise = np.bincount(side, (residual - design @ fit.coefficients) ** 2) / freedom + least
         penalties = fit.penalties
-    mean, covariance = _average_over_blocks(gram, moment, fit.penalties, blocks, effect)
+    mean, covariance = _average_over_blocks(gram, moment, fit.penalties, blocks, effect, cost)
     # Effects that vary along columns which nothing found make the treated arm the noisier.
     excess = noise[1] - noise[0] - 1.3 * np.sqrt(2 * noise**2 @ (1 / freedom))
     return Part(basis, recovered, center, mean, covariance, float(max(excess, 0)))
@@ -167,7 +171,9 @@ class Effects:
     @classmethod
     def fit(cls, rows: Rows, arm: Bools, parts: list[tuple[Floats, Floats | None]]) -> "Effects":
         basis = Basis.of(rows)
-        return cls(tuple(fit_part(rows, basis, arm, *part) for part in parts))
+        costs = _LINE_COST, _LINE_COST + _BYPASS
+        fits = (fit_part(rows, basis, arm, *p, cost) for p, cost in zip(parts, costs, strict=False))
+        return cls(tuple(fits))
 
     def predict(self, rows: Rows) -> tuple[Floats, Floats]:
         """The effect, and its variance."""
