@@ -38,6 +38,9 @@ PIPELINES = {
     "PCA": Pipeline("pca"),
     "ICA": Pipeline("ica"),
     "Autoencoder": Pipeline("autoencoder"),
+    "Raw, h(X)": Pipeline("raw", "auto", "linear", targets=("outcome",)),
+}
+RAW_FORESTS = {  # a forest on 1,000 columns takes minutes
     "Raw, h(X)": Pipeline("raw", "auto", "covariates"),
     "Raw, h(X, S)": Pipeline("raw", "auto", targets=("index",)),
 }
@@ -57,9 +60,9 @@ def _run(
     return evaluate(fits, process, sizes, draws).rename(columns={"method": "target"})
 
 
-def tables(name: str, draws: int) -> pd.DataFrame:
+def tables(name: str, pipeline: Pipeline, draws: int) -> pd.DataFrame:
     """One method's rows of Tables 1 to 4."""
-    pipeline, frames = PIPELINES[name], []
+    frames = []
     for learner in ("x", "dml"):
         compute = partial(_run, pipeline, learner, surrogate_trial, SIZES, draws)
         scores = cached(f"tables-{pipeline.key}-{learner}-{draws}", compute)
@@ -67,9 +70,8 @@ def tables(name: str, draws: int) -> pd.DataFrame:
     return pd.concat(frames)
 
 
-def sweeps(name: str, draws: int) -> list[pd.DataFrame]:
+def sweeps(name: str, pipeline: Pipeline, draws: int) -> list[pd.DataFrame]:
     """One method's points in the sweeps that it takes part in."""
-    pipeline = PIPELINES[name]
     points = [("m", m, replace(pipeline, dim=m), {}) for m in DIMENSIONS.get(name, ())]
     if name in VIOLATED:
         points += [
@@ -84,3 +86,19 @@ def sweeps(name: str, draws: int) -> list[pd.DataFrame]:
         scores = cached(f"{sweep}-{level}-{variant.key}-{draws}", compute)
         frames.append(scores.assign(method=name, sweep=sweep, level=level))
     return frames
+
+
+def index_errors(design_seed: int, index: str, draws: int) -> pd.DataFrame:
+    """How far PLS's index lies from the outcome in each arm, and the error that DML then makes."""
+
+    def compute() -> pd.DataFrame:
+        design = partial(surrogate_trial, design_seed=design_seed)
+        representation = estimators.pretrain(draw_history(design), method="pls", index=index)
+        trial = design(1, 2_000, n_history=1, n_test=1).trial()
+        squares = (trial.outcome - representation.surrogate_index(trial)) ** 2
+        control, treated = squares.groupby(trial.treated).mean() ** 0.5
+        dml = {index: estimators.learner(representation, "index", "dml")}
+        scores = evaluate(dml, design, [SWEEP_SIZE], draws)
+        return scores.assign(control=control, treated=treated)
+
+    return cached(f"index-{design_seed}-{index}-{draws}", compute)
