@@ -23,7 +23,7 @@ from trials.semisynthetic import semisynthetic_trial
 from cfmatch.datasets import constant_trial, noisy_trial, nonlinear_trial, surrogate_trial
 
 DESIGN_SEEDS = (42, 1, 2)
-PEER_SEEDS = DESIGN_SEEDS[:2]
+TWO_SEEDS = DESIGN_SEEDS[:2]
 PEERS = ("infonce", "prediction", "pls")
 ON_OUTCOME, ON_INDEX = "auto, outcome", "auto, index"
 GOAL = (0.20, 0.11, 0.07, 0.05, 0.04)
@@ -34,7 +34,7 @@ def pretrained(process: Process, design_seed: int) -> dict[str, Estimator]:
     history = draw_history(partial(process, design_seed=design_seed))
     representation = estimators.pretrain(history)
     ours = {f"auto, {target}": estimators.learner(representation, target) for target in TARGETS}
-    return dict(reversed(ours.items())) | estimators.baselines(history)
+    return ours | estimators.baselines(history)
 
 
 def run(
@@ -89,17 +89,17 @@ def paper(args: argparse.Namespace) -> None:
 def violations(args: argparse.Namespace) -> None:
     for name, level in (("alpha", 0.5), ("alpha", 1), ("delta", 1)):
         broken = partial(surrogate_trial, **{name: level})
-        table = with_coverage(run(surrogate_trial, args.draws, trials_from=broken))
-        show(f"{name} = {level}: normalised PEHE (goal: 0.10 from n = 250)", table)
+        table = with_coverage(run(surrogate_trial, args.draws, TWO_SEEDS, trials_from=broken))
+        show(f"{name} = {level}, 2 designs: normalised PEHE (goal: 0.10 from n = 250)", table)
 
 
 def against_peers(title: str, process: Process, args: argparse.Namespace) -> None:
     theirs = means(
-        pd.concat(peer(process, seed, name, args.draws) for seed in PEER_SEEDS for name in PEERS)
+        pd.concat(peer(process, seed, name, args.draws) for seed in TWO_SEEDS for name in PEERS)
     )
-    table = pd.concat([theirs, with_coverage(run(process, args.draws, PEER_SEEDS))])
+    table = pd.concat([theirs, with_coverage(run(process, args.draws, TWO_SEEDS))])
     table.loc["auto on the outcome / best DML (goal: 0.5)"] = table.loc[ON_OUTCOME] / theirs.min()
-    show(f"{title}, {len(PEER_SEEDS)} designs: normalised PEHE", table)
+    show(f"{title}, 2 designs: normalised PEHE", table)
 
 
 def semisynthetic(args: argparse.Namespace) -> None:
@@ -108,7 +108,7 @@ def semisynthetic(args: argparse.Namespace) -> None:
 
 
 def constant(args: argparse.Namespace) -> None:
-    scores = run(noisy_trial, 3 * args.draws, PEER_SEEDS, trials_from=constant_trial)
+    scores = run(noisy_trial, 3 * args.draws, TWO_SEEDS, trials_from=constant_trial)
     own = scores[scores.method == ON_OUTCOME]
     own = own.assign(method="auto's average effect", mse=(own.average - own.true_average) ** 2)
     table = np.sqrt(means(pd.concat([scores, own]), "mse"))
@@ -119,7 +119,8 @@ def constant(args: argparse.Namespace) -> None:
 
 def coverage(args: argparse.Namespace) -> None:
     rows = []
-    for title, process in (("Paper's", surrogate_trial), ("Nonlinear", nonlinear_trial)):
+    narrow = partial(surrogate_trial, d=100)  # reading wide tables would take most of the time
+    for title, process in (("The paper's, 100 columns", narrow), ("Nonlinear", nonlinear_trial)):
         methods = pretrained(process, DESIGN_SEEDS[0])
         ours = {name: methods[name] for name in (ON_OUTCOME, ON_INDEX)}
         design = partial(process, design_seed=DESIGN_SEEDS[0])
