@@ -258,3 +258,18 @@ def test_an_outcome_in_another_unit_keeps_its_adjustment(rep):
     result = analyse(trial.assign(outcome=1000 * trial.outcome), rep)
     assert result.std_error < 1000 * 1.05 * analyse(trial, rep).std_error
     assert "Surrogacy test" not in str(result)
+
+
+def test_limits_allow_for_weak_columns_beside_one_that_was_found(rep):
+    def hidden(table):
+        return table.x0 + 0.06 * table[[f"x{j}" for j in range(10, 40)]].sum(axis=1)
+
+    covered = []
+    for seed in range(12):
+        sample = study(150, seed, n_history=1)
+        trial, new = sample.trial(), sample.test()
+        trial["outcome"] += trial.treated * hidden(trial)
+        trial["outcome"] += np.random.default_rng(seed).normal(0, 0.5, 150)
+        limits = analyse(trial.drop(columns="s0"), rep).predict(new)
+        covered.append((sample.test_cate + hidden(new)).between(limits.cate_low, limits.cate_high))
+    assert np.mean(covered) >= 0.9

@@ -158,7 +158,11 @@ def fit_part(
         penalties = fit.penalties
     mean, covariance = _average_over_blocks(gram, moment, fit.penalties, blocks, effect, cost)
     # Effects that vary along columns which nothing found make the treated arm the noisier.
-    excess = noise[1] - noise[0] - 1.3 * np.sqrt(2 * noise**2 @ (1 / freedom))
+    excess, error = noise[1] - noise[0], np.sqrt(2 * noise**2 @ (1 / freedom))
+    if len(recovered):  # where some such columns were found, weaker ones are likely to remain
+        excess += error
+    elif excess < 1.3 * error:
+        excess = 0.0
     return Part(basis, recovered, center, mean, covariance, float(max(excess, 0)))
 
 
