@@ -45,6 +45,34 @@ class Posterior:
     noise: float
 
 
+def _sizes(gram: Floats) -> Floats:
+    return np.maximum(np.diag(gram), 1e-4 * np.diag(gram).max())
+
+
+def posterior(
+    gram: Floats, moment: Floats, penalties: Floats, total: float | None = None, rows: float = 0.0
+) -> Posterior:
+    """`gram` is X'WX, `moment` X'Wy and `total` y'Wy; without `total` the noise variance is 1."""
+    from scipy.linalg import inv
+
+    covariance = inv(gram + np.diag(penalties), assume_a="pos", check_finite=False)
+    coefficients, noise = covariance @ moment, 1.0
+    if total is not None:
+        residual = total - coefficients @ (moment + penalties * coefficients)
+        determined = np.sum(1 - penalties * np.diag(covariance))
+        noise = max(residual, 1e-10 * total, 1e-300) / max(rows - determined, 1.0)
+    return Posterior(coefficients, covariance, penalties, noise)
+
+
+def next_penalties(fit: Posterior, gram: Floats, blocks: Ints) -> Floats:
+    """MacKay's evidence update, of one penalty per block of columns."""
+    free, block, size = blocks == FREE, np.maximum(blocks, 0), _sizes(gram)
+    used = np.bincount(block, np.where(free, 0, 1 - fit.penalties * np.diag(fit.covariance)))
+    length = np.bincount(block, np.where(free, 0, fit.coefficients**2))
+    wanted = (fit.noise * used / np.maximum(length, 1e-200))[block]
+    return np.where(free, fit.penalties, np.clip(wanted, 1e-8 * size, 1e4 * size))
+
+
 def shrink(
     gram: Floats,
     moment: Floats,
@@ -55,30 +83,13 @@ def shrink(
     penalties: Floats | None = None,
     steps: int = 12,
 ) -> Posterior:
-    """Ridge with one penalty per block of columns, by MacKay's evidence updates.
-
-    `gram` is X'WX, `moment` X'Wy and `total` y'Wy; without `total` the noise variance is 1.
-    """
-    from scipy.linalg import inv
-
-    size = np.maximum(np.diag(gram), 1e-4 * np.diag(gram).max())
-    free, block = blocks == FREE, np.maximum(blocks, 0)
+    """Ridge whose penalties the evidence chooses."""
     if penalties is None:
-        penalties = np.where(free, _FREE_PENALTY, 0.05) * size
-    noise = 1.0
-    for step in range(steps + 1):
-        covariance = inv(gram + np.diag(penalties), assume_a="pos", check_finite=False)
-        coefficients = covariance @ moment
-        determined = 1 - penalties * np.diag(covariance)
-        if total is not None:
-            residual = total - coefficients @ (moment + penalties * coefficients)
-            noise = max(residual, 1e-10 * total, 1e-300) / max(rows - determined.sum(), 1.0)
-        if step < steps:
-            used = np.bincount(block, np.where(free, 0, determined))
-            length = np.bincount(block, np.where(free, 0, coefficients**2))
-            wanted = (noise * used / np.maximum(length, 1e-200))[block]
-            penalties = np.where(free, penalties, np.clip(wanted, 1e-8 * size, 1e4 * size))
-    return Posterior(coefficients, covariance, penalties, noise)
+        penalties = np.where(blocks == FREE, _FREE_PENALTY, 0.05) * _sizes(gram)
+    fit = posterior(gram, moment, penalties, total, rows)
+    for _ in range(steps):
+        fit = posterior(gram, moment, next_penalties(fit, gram, blocks), total, rows)
+    return fit
 
 
 def ridge(design: Floats, y: Floats, weights: Floats, blocks: Ints) -> Posterior:

@@ -64,12 +64,15 @@ def fit_network(data: Training, units: int, steps: int) -> Network:
     values, slopes, residual = state(theta)
     jacobian = np.empty((len(theta), rows), dtype=np.float32)
     by_inner, by_outer = np.split(jacobian, [inner.size])
+    inputs32, heads32 = inputs.astype(np.float32), heads.astype(np.float32)
     for step in range(steps):
         pull = ((Network.of(theta, units).outer[1:] @ heads).reshape(slopes.shape) * slopes).sum(
             axis=0
         )
-        np.multiply(pull[:, None], inputs, out=by_inner.reshape(units, -1, rows), dtype=np.float32)
-        np.multiply(values[:, None], heads, out=by_outer.reshape(-1, 2, rows), dtype=np.float32)
+        np.multiply(
+            pull.astype(np.float32)[:, None], inputs32, out=by_inner.reshape(units, -1, rows)
+        )
+        np.multiply(values.astype(np.float32)[:, None], heads32, out=by_outer.reshape(-1, 2, rows))
         gram = (jacobian @ jacobian.T).astype(float)
         gram[np.diag_indices_from(gram)] *= 1 + 1e-5
         if step >= 4 and step % 2 == 0:

@@ -4,13 +4,13 @@ Each round proposes terms, then samples which of them belong. Beneath them lie d
 effects, whose size the evidence sets, for signal that is spread thinly over many columns.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from cfmatch._types import Floats, Ints, totals
 from cfmatch.kernels import average_models, evaluate_terms
-from cfmatch.learn.linear import FREE, shrink
+from cfmatch.learn.linear import FREE, next_penalties, posterior
 from cfmatch.learn.proposals import Scanner, log_odds
 from cfmatch.learn.terms import ARMS, COLUMN, SHAPE, Vocabulary, first_of_each
 from cfmatch.learn.training import Training, in_arm
@@ -57,6 +57,7 @@ class _Design:
     gram: Floats  # of the dense effects and the target
     rows: int
     size: float  # the effective number of rows
+    with_base: dict[bytes, Floats] = field(default_factory=dict)  # of each term met so far
 
     @classmethod
     def of(cls, data: Training, factors: Floats, arms: Ints) -> "_Design":
@@ -76,7 +77,9 @@ class _Design:
 
     def cross_products(self, factors: Floats, arms: Ints) -> tuple[Floats, Floats, Floats, Floats]:
         """Of the terms, scaled to unit SD: with each other, with the base; scales and support."""
-        own, mixed = np.zeros((len(arms),) * 2), np.zeros((len(arms), len(self.gram)))
+        keys = [term.tobytes() + arm.tobytes() for term, arm in zip(factors, arms, strict=True)]
+        new = [at for at, key in enumerate(keys) if key not in self.with_base]
+        own, mixed = np.zeros((len(arms),) * 2), np.zeros((len(new), len(self.gram)))
         sums, squares, fourths = np.zeros((3, len(arms)))
         for columns, by_arm, base in self.blocks:
             values = evaluate_terms(columns, factors)
@@ -84,9 +87,11 @@ class _Design:
             squares += np.einsum("ij,ij->i", values, values)
             values *= by_arm[arms]
             own += values @ values.T
-            mixed += values @ base.T
+            mixed += values[new] @ base.T
             values *= values
             fourths += np.einsum("ij,ij->i", values, values)
+        self.with_base.update(zip((keys[at] for at in new), mixed, strict=True))
+        mixed = np.array([self.with_base[key] for key in keys]).reshape(len(keys), len(self.gram))
         variances = squares / self.rows - (sums / self.rows) ** 2
         support = np.diag(own) ** 2 / (fourths + 1e-300) * (variances > 1e-9)
         scales = np.sqrt(np.maximum(variances, 1e-9))
@@ -139,15 +144,10 @@ def _sample(
         joint - cross.T @ solved, odds, slabs, max(rows - 2, 1), state.variances, sweeps, seed
     )
     on = np.flatnonzero(variances)
-    penalties = shrink(
-        np.block([[gram[:-1, :-1], cross[:, on]], [cross[:, on].T, own[np.ix_(on, on)]]]),
-        np.r_[gram[:-1, -1], mixed[on, -1]],
-        np.r_[blocks, np.full(len(on), FREE)],
-        total=gram[-1, -1],
-        rows=rows,
-        penalties=np.r_[state.penalties, 1 / variances[on]],
-        steps=1,
-    ).penalties[: len(blocks)]
+    both = np.block([[gram[:-1, :-1], cross[:, on]], [cross[:, on].T, own[np.ix_(on, on)]]])
+    moment, held = np.r_[gram[:-1, -1], mixed[on, -1]], np.r_[state.penalties, 1 / variances[on]]
+    fit = posterior(both, moment, held, gram[-1, -1], rows)
+    penalties = next_penalties(fit, both, np.r_[blocks, np.full(len(on), FREE)])[: len(blocks)]
     dense = solved[:, -1] - solved[:, :-1] @ beta
     return _State(terms, variances, inclusion, penalties), beta / scales, dense
 

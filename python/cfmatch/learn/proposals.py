@@ -57,8 +57,7 @@ class Scanner:
         x, columns = vocabulary.columns, np.arange(len(vocabulary.columns))
         if len(x) > _SCANNED_COLUMNS:
             signals = self.by_arm[[0, 3]] * residual * np.array([[1.0], [2.0]])
-            bent = np.abs(x) - np.abs(x).mean(axis=1, keepdims=True)
-            promise = ((x @ signals.T) ** 2 + 2 * (bent @ signals.T) ** 2).max(axis=1)
+            promise = ((x @ signals.T) ** 2 + 2 * (vocabulary.bent @ signals.T) ** 2).max(axis=1)
             promise *= self.rng.uniform(0.3, 1, len(x))
             used = np.unique(
                 factors_of(present)[..., COLUMN][factors_of(present)[..., SHAPE] != NONE]
@@ -73,7 +72,7 @@ class Scanner:
         values = values.astype(np.float32)
         values -= values.mean(axis=1, keepdims=True)
         # A curve is judged by what it adds to the line, which is usually there already.
-        line = x.astype(np.float32)[self.library[:, COLUMN]]
+        line = x[columns].astype(np.float32)[np.searchsorted(columns, self.library[:, COLUMN])]
         slopes = np.einsum("ij,ij->i", values, line) / (np.einsum("ij,ij->i", line, line) + 1e-9)
         line *= (slopes * (self.library[:, SHAPE] != LINE))[:, None]
         values -= line

@@ -63,6 +63,12 @@ class Vocabulary:
         return knots, first.astype(int)
 
     @cached_property
+    def bent(self) -> Floats:
+        """Centred absolute values, which show a column that matters only by its curve."""
+        sizes = np.abs(self.columns)
+        return sizes - sizes.mean(axis=1, keepdims=True)
+
+    @cached_property
     def binary(self) -> Bools:
         return self._cuts[1][:, -1] == 0
 

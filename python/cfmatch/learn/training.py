@@ -37,7 +37,7 @@ class Training:
 
     def search_sample(self) -> "Training":
         """Enough rows to find a model's form, which costs far more per row than weighing it."""
-        return self.sample(2500 + len(self.y) // 20)
+        return self.sample((2500 if self.x.shape[1] <= 60 else 2000) + len(self.y) // 20)
 
     def sample(self, size: int) -> "Training":
         """At most `size` rows. The smaller arm, which is the scarcer evidence, gets up to half."""
