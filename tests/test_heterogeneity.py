@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeRegressor
 
 from cfmatch import InputError
+from cfmatch.inference.heterogeneity import Groups, Validation
 
 
 def quick(table, **options):
@@ -138,3 +141,13 @@ def test_a_model_that_memorises_finds_nothing_in_a_constant_effect():
 def test_both_tests_hold_their_level_with_clusters_and_weights():
     rates = null_rejections(300, LinearRegression(), cluster="site", sampling_weights="w")
     assert (rates <= allowed(300)).all()
+
+
+def test_predictions_that_vary_in_one_arm_only_have_no_slope(fit):
+    analysis = fit._analysis
+    groups = Groups.of(
+        analysis.cohort, analysis.nuisances, "ATE", analysis.target, analysis.headline
+    )
+    validation = Validation.of(groups)
+    lopsided = replace(validation, centred=validation.centred * analysis.cohort.arm)
+    assert np.isnan(lopsided.slope().value)

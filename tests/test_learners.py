@@ -10,6 +10,7 @@ from sklearn.linear_model import Ridge
 
 import cfmatch
 from cfmatch import datasets
+from cfmatch.learn.linear import posterior
 
 
 def fit_surfaces(x, mu0, tau, seed=0, noise=0.5):
@@ -141,3 +142,9 @@ def test_a_small_table_still_grows_a_forest():
     pairs = match(table, geometry="forest", k=1).pairs
     sides = np.sign(table.a.to_numpy())
     assert np.mean(sides[pairs.id] == sides[pairs.match_id]) > 0.8
+
+
+def test_the_posterior_is_exact_when_penalties_differ_by_many_orders():
+    gram, penalties = np.diag([1.0, 2.0]), np.array([0.0, 1e20])
+    fit = posterior(gram, np.array([3.0, 1e20]), penalties)
+    assert fit.coefficients == pytest.approx([3, 1])

@@ -172,12 +172,13 @@ class Validation:
         """Weighted least squares of the AIPW scores on the centred predictions."""
         centred, target = self.centred, self.groups.target
         leverage = target * centred**2 / target.sum()
-        if not leverage.any():
+        weights = self.overall.weights * np.abs(centred)
+        # A slope needs predictions that vary in both arms.
+        if not (leverage.any() and totals(self.groups.cohort.arm, weights).all()):
             return NO_ESTIMATE
         products = centred * (self.overall.influence @ DIFFERENCE)
         value = products.sum() / leverage.sum()
         influence = (products - value * leverage) / leverage.sum()
-        weights = self.overall.weights * np.abs(centred)
         plain = infer(self.groups.cohort, value, influence, weights)
         return self._widen(plain, plain)
 

@@ -53,9 +53,11 @@ def posterior(
     gram: Floats, moment: Floats, penalties: Floats, total: float | None = None, rows: float = 0.0
 ) -> Posterior:
     """`gram` is X'WX, `moment` X'Wy and `total` y'Wy; without `total` the noise variance is 1."""
-    from scipy.linalg import inv
+    from scipy.linalg import cholesky, lapack
 
-    covariance = inv(gram + np.diag(penalties), assume_a="pos", check_finite=False)
+    # Penalties differ by many orders, which Cholesky takes in its stride and `inv` warns of.
+    upper = lapack.dpotri(cholesky(gram + np.diag(penalties), check_finite=False))[0]
+    covariance = upper + np.triu(upper, 1).T
     coefficients, noise = covariance @ moment, 1.0
     if total is not None:
         residual = total - coefficients @ (moment + penalties * coefficients)
