@@ -108,13 +108,17 @@ class Analysis:
     def headline(self) -> scores.Scores:
         return self.scores(self.settings.estimator)
 
+    @cached_property
+    def _aipw(self) -> scores.Scores:
+        return scores.aipw(self.cohort, self.nuisances, self.settings.estimand)
+
     def scores(self, estimator: str, among: Bools | None = None) -> scores.Scores:
         """The matching estimators can be confined to the target's units `among`."""
         cohort, own = self.cohort, self.nuisances.own
         if estimator == "unadjusted":
             return scores.unadjusted(cohort)
         if estimator == "aipw":
-            return scores.aipw(cohort, self.nuisances, self.settings.estimand)
+            return self._aipw
         target = self.target if among is None else self.target * among
         mu, correct = own.mu, estimator == "corrected"
         if correct and self.settings.geometry.uses_outcomes:

@@ -55,14 +55,10 @@ class Representation:
     @serial_blas()
     def surrogate_index(self, table: Any) -> pd.Series:
         """The outcome that each row's covariates and surrogates foretell; NaN if one is missing."""
-        (_, placed, index), s, schema = (
-            self._read(table),
-            self._surrogates(table),
-            self._model.schema,
-        )
-        values = (
-            self._model.index_of(np.nan_to_num(s), placed) * schema.scale[-1] + schema.center[-1]
-        )
+        _, placed, index = self._read(table)
+        s, schema = self._surrogates(table), self._model.schema
+        standard = self._model.index_of(np.nan_to_num(s), placed)
+        values = standard * schema.scale[-1] + schema.center[-1]
         values[np.isnan(s).any(axis=1)] = np.nan
         return pd.Series(values, index=index, name="surrogate_index")
 

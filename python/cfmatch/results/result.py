@@ -14,12 +14,13 @@ from cfmatch.learn import serial_blas
 from cfmatch.report.text import Summary
 from cfmatch.results import prediction, subgroups, tables
 from cfmatch.results.analysis import Analysis
+from cfmatch.results.average import AverageEffect
 from cfmatch.results.heterogeneity import Heterogeneity, heterogeneity
 from cfmatch.results.sensitivity import Sensitivity, sensitivity
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result:
+class Result(AverageEffect):
     """A population effect, and each unit's stand-ins. Tables are built on first use."""
 
     _analysis: Analysis
@@ -27,22 +28,8 @@ class Result:
     _data: Any  # the user's table, for columns that the analysis did not use
 
     @property
-    def estimate(self) -> float:
-        """The mean effect in the population that `estimand` names."""
-        return self._effect.value
-
-    @property
-    def std_error(self) -> float:
-        return self._effect.std_error
-
-    @property
-    def conf_int(self) -> tuple[float, float]:
-        return self._effect.interval(self._analysis.settings.level)
-
-    @property
-    def p_value(self) -> float:
-        """Two-sided, against no mean effect."""
-        return self._effect.p_value
+    def _headline(self) -> tuple[Estimate, float]:
+        return self._effect, self._analysis.settings.level
 
     @property
     def estimand(self) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from cfmatch.cohort.table import Table, column_names
 from cfmatch.inference.variance import Estimate
 from cfmatch.learn import serial_blas
 from cfmatch.report.text import number, p_text, sentence
+from cfmatch.results.average import AverageEffect
 from cfmatch.trial.diagnostics import surrogacy
 from cfmatch.trial.effects import Effects
 from cfmatch.trial.index import ForestIndex
@@ -22,7 +24,7 @@ _COLUMNS = ["cate", "cate_low", "cate_high"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class TrialResult:
+class TrialResult(AverageEffect):
     """A trial's average effect, and the effect at any covariates."""
 
     _study: Study
@@ -36,25 +38,9 @@ class TrialResult:
     def _in_units(self, found: Estimate) -> Estimate:
         return Estimate(found.value * self._scale, found.std_error * self._scale, found.freedom)
 
-    @property
-    def _effect(self) -> Estimate:
-        return self._in_units(self._study.average())
-
-    @property
-    def estimate(self) -> float:
-        return self._effect.value
-
-    @property
-    def std_error(self) -> float:
-        return self._effect.std_error
-
-    @property
-    def conf_int(self) -> tuple[float, float]:
-        return self._effect.interval(self._level)
-
-    @property
-    def p_value(self) -> float:
-        return self._effect.p_value
+    @cached_property
+    def _headline(self) -> tuple[Estimate, float]:
+        return self._in_units(self._study.average()), self._level
 
     @property
     def target(self) -> str:

@@ -55,9 +55,8 @@ def _chained_loss(*arguments: Any, binary: bool) -> Any:
     *networks, values, responses = arguments
     for network in networks:
         values = network(values)
-    return (losses.cross_entropy(values, responses) if binary else (values - responses) ** 2).mean(
-        1
-    )
+    errors = losses.cross_entropy(values, responses) if binary else (values - responses) ** 2
+    return errors.mean(1)
 
 
 def improve(
@@ -122,13 +121,13 @@ def reduce_rank(x: Floats, responses: Floats, dim: int | None) -> tuple[Projecti
     return Projection(columns[used], slopes @ axes / np.sqrt(sizes)), min(dim, len(sizes))
 
 
-def baseline_of(phi: Floats, responses: Floats, seed: int = 0) -> Network:
+def baseline_of(phi: Floats, responses: Floats) -> Network:
     """The least-squares prediction of the responses."""
     center = phi.mean(axis=0)
     gram = phi.T @ phi - len(phi) * np.outer(center, center)
     gram[np.diag_indices_from(gram)] *= 1 + 1e-8 + (len(gram) > len(phi) / 2)
     slopes = np.linalg.lstsq(gram, phi.T @ (responses - responses.mean(axis=0)))[0]
-    return linear_network(slopes, responses.mean(axis=0) - center @ slopes, (), seed)
+    return Network.linear(slopes, responses.mean(axis=0) - center @ slopes)
 
 
 def fit_recipe(
@@ -146,7 +145,7 @@ def fit_recipe(
         line = baseline_of(inputs[: held_out(len(rows))] @ wide, wanted[: held_out(len(rows))])
         start = [
             linear_network(wide, np.zeros(wide.shape[1]), (), how.seed),
-            linear_network(line.skip, line.biases[0], (64, 64), how.seed),
+            linear_network(line.matrices[0], line.biases[0], (64, 64), how.seed),
         ]
         if (better := improve(start, inputs, wanted, False, how)) is not None:
             return _whitened(full.columns, inputs, better, center, scale)

@@ -141,9 +141,8 @@ class Study:
         if self.on_index:
             return [(foretold, clues)]
         rest = self.target - self.index
-        if self.slope != 1 or np.var(rest) > 1.2 * np.var(
-            self.residual
-        ):  # the index does not describe this outcome
+        # The index may not describe this outcome.
+        if self.slope != 1 or np.var(rest) > 1.2 * np.var(self.residual):
             return [(self.residual, clues)]
         return [(foretold, clues), (rest, None)]
 
