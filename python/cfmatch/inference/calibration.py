@@ -4,6 +4,13 @@ import numpy as np
 
 from cfmatch._types import Floats, totals
 from cfmatch.cohort import Cohort
+from cfmatch.learn import Nuisances
+
+
+def weighting_propensity(cohort: Cohort, nuisances: Nuisances, estimand: str) -> Floats:
+    """The propensity behind AIPW's weights: calibrated, unless it is known."""
+    propensity = nuisances.own.propensity
+    return propensity if nuisances.assignment is None else calibrate(cohort, propensity, estimand)
 
 
 def calibrate(cohort: Cohort, propensity: Floats, estimand: str) -> Floats:

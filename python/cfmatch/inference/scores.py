@@ -8,7 +8,7 @@ import numpy as np
 from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort import Cohort
 from cfmatch.diagnostics.overlap import target_weights
-from cfmatch.inference.calibration import calibrate
+from cfmatch.inference.calibration import weighting_propensity
 from cfmatch.learn import Nuisances, in_arm
 from cfmatch.learn.linear import leave_one_out, with_constant
 from cfmatch.neighbors import Neighborhoods
@@ -65,9 +65,7 @@ def inverse_weights(cohort: Cohort, propensity: Floats, estimand: str) -> Floats
 
 def aipw(cohort: Cohort, nuisances: Nuisances, estimand: str) -> Scores:
     """Eq. 18, with the calibrated propensity and weights normalised within each arm."""
-    propensity = nuisances.own.propensity
-    if nuisances.assignment is not None:
-        propensity = calibrate(cohort, propensity, estimand)
+    propensity = weighting_propensity(cohort, nuisances, estimand)
     target = target_weights(cohort, propensity, estimand)
     if estimand == "ATO" and nuisances.assignment is not None:
         # The efficient score for a population that is itself estimated; its mean is e(1 − e).

@@ -9,7 +9,7 @@ import numpy as np
 from cfmatch._types import Bools, Floats, Ints, totals
 from cfmatch.cohort import Cohort
 from cfmatch.diagnostics.overlap import target_weights
-from cfmatch.inference.calibration import calibrate
+from cfmatch.inference.calibration import weighting_propensity
 from cfmatch.inference.scores import Scores, inverse_weights
 from cfmatch.inference.variance import Estimate, effect, log_ratio
 from cfmatch.learn import Nuisances, in_arm
@@ -92,9 +92,7 @@ def _representer_squares(
 ) -> tuple[Floats, bool]:
     """Each unit's term in the mean square of AIPW's weights, and whether debiasing failed."""
     arm, mass = cohort.arm, cohort.weights / cohort.weights.sum()
-    propensity = nuisances.own.propensity
-    if nuisances.assignment is not None:
-        propensity = calibrate(cohort, propensity, estimand)
+    propensity = weighting_propensity(cohort, nuisances, estimand)
     sides = [np.full(len(arm), side) for side in (False, True)]
     both = np.column_stack([_representer(cohort, side, propensity, estimand) for side in sides])
     both /= totals(arm, mass * in_arm(both, arm))
