@@ -1,12 +1,15 @@
 """The one typed door to Rust."""
 
 from cfmatch._core import average_models, evaluate_terms
+from cfmatch.kernels.eligibility import Eligibility, Pairs
 from cfmatch.kernels.regret import counterfactual_distance, neighbor_regret
 from cfmatch.kernels.search import Neighbors, opposite_arm_knn, search
 from cfmatch.kernels.stretches import Stretches, adaptive_k
 
 __all__ = [
+    "Eligibility",
     "Neighbors",
+    "Pairs",
     "Stretches",
     "adaptive_k",
     "average_models",
