@@ -10,7 +10,7 @@ from cfmatch.cohort import Cohort
 from cfmatch.diagnostics.overlap import lacks_support, target_weights
 from cfmatch.errors import InputError
 from cfmatch.geometry import NAMED, Embedding
-from cfmatch.inference import conformal, scores
+from cfmatch.inference import conformal, matching, scores
 from cfmatch.inference.trust import Errors, Trust, decide, estimated_errors, guaranteed_errors
 from cfmatch.learn import (
     Nuisances,
@@ -124,8 +124,8 @@ class Analysis:
         if correct and self.settings.geometry.uses_outcomes:
             return scores.corrected(cohort, self.found, target, mu)
         if correct:
-            mu = scores.regression_on_donors(cohort, self.matching_weights)
-        return scores.abadie_imbens(cohort, self.found, self.twins, target, mu, correct)
+            mu = matching.regression_on_donors(cohort, self.matching_weights)
+        return matching.abadie_imbens(cohort, self.found, self.twins, target, mu, correct)
 
     @cached_property
     def twins(self) -> Neighborhoods:
