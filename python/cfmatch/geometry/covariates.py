@@ -11,23 +11,10 @@ from cfmatch.errors import InputError
 from cfmatch.geometry.base import Embedding, Geometry
 from cfmatch.geometry.placing import Projected, Scaled
 from cfmatch.learn import Nuisances
+from cfmatch.learn.linear import principal_axes
 from cfmatch.neighbors import Points
 
-_NO_VARIANCE = 1e-14  # as a share of the largest; below this lies rounding
 _EXPLAINED = 0.9
-
-
-def principal_axes(x: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """The weighted sums of squares of `x` along its axes, largest first, and those axes.
-
-    Axes without variance, such as the sum of a category's levels, are left out.
-    """
-    x = x * np.sqrt(weights)[:, None]
-    wide = x.shape[1] > len(x)
-    squares, axes = np.linalg.eigh(x @ x.T if wide else x.T @ x)
-    kept = np.flatnonzero(squares > _NO_VARIANCE * len(squares) ** 0.5 * squares[-1])[::-1]
-    squares, axes = squares[kept], axes[:, kept]
-    return squares, x.T @ axes / np.sqrt(squares) if wide else axes
 
 
 def _straight_line(cohort: Cohort, place: Scaled | Projected) -> Embedding:

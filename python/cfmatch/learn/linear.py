@@ -8,6 +8,7 @@ from cfmatch._types import Floats, Ints
 
 FREE = -1  # the block of columns that are not penalised
 _FREE_PENALTY = 1e-8
+_NO_VARIANCE = 1e-14  # as a share of the largest; below this lies rounding
 
 
 def expit(logit: Floats) -> Floats:
@@ -21,6 +22,19 @@ def logit(probability: Floats) -> Floats:
 
 def with_constant(x: Floats) -> Floats:
     return np.column_stack([np.ones(len(x)), x])
+
+
+def principal_axes(x: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The weighted sums of squares of `x` along its axes, largest first, and those axes.
+
+    Axes without variance, such as the sum of a category's levels, are left out.
+    """
+    x = x * np.sqrt(weights)[:, None]
+    wide = x.shape[1] > len(x)
+    squares, axes = np.linalg.eigh(x @ x.T if wide else x.T @ x)
+    kept = np.flatnonzero(squares > _NO_VARIANCE * len(squares) ** 0.5 * squares[-1])[::-1]
+    squares, axes = squares[kept], axes[:, kept]
+    return squares, x.T @ axes / np.sqrt(squares) if wide else axes
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from cfmatch.encoders import Network, Schedule, information, losses, require_dev
 from cfmatch.encoders.backend import Tensor
 from cfmatch.encoders.linear import Identity, independent_axes, partial_least_squares
 from cfmatch.errors import InputError
-from cfmatch.geometry.covariates import principal_axes
 from cfmatch.learn import Workers, serial_blas
+from cfmatch.learn.linear import principal_axes
 
 _LINEAR = ("pls", "pca", "ica")
 METHODS = ("prediction", "infonce", "mine", *_LINEAR, "autoencoder", "raw")
