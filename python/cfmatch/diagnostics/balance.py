@@ -7,6 +7,7 @@ import pandas as pd
 
 from cfmatch._types import Bools, Floats
 from cfmatch.cohort import Cohort
+from cfmatch.diagnostics.terms import balance_terms
 
 
 def _moments(values: Floats, weights: Floats, binary: bool) -> tuple[float, float]:
@@ -39,6 +40,8 @@ def _compare(
             pooled = (var0 + var1) / 2
             scale = np.sqrt({"ATT": var1, "ATC": var0}.get(estimand, pooled) or pooled)
             row |= {"mean_treated": mean1 + origin, "mean_control": mean0 + origin}
+        elif stage == "matched":
+            row |= {"mean_treated_matched": mean1 + origin, "mean_control_matched": mean0 + origin}
         totals = np.bincount(arm, weights, minlength=2)
         with np.errstate(divide="ignore", invalid="ignore"):
             steps = weights / np.where(arm, totals[1], -totals[0])
@@ -48,11 +51,19 @@ def _compare(
     return row
 
 
-def balance_table(cohort: Cohort, estimand: str, after: Mapping[str, Floats]) -> pd.DataFrame:
+def balance_table(
+    cohort: Cohort,
+    estimand: str,
+    after: Mapping[str, Floats],
+    *,
+    squares: bool = False,
+    interactions: bool = False,
+    threads: int | None = None,
+) -> pd.DataFrame:
     """One row per covariate, level or missingness indicator, scaled by the unmatched sample."""
     weightings = {"before": cohort.weights, **after}
     names, rows = [], []
-    for name, values in cohort.features():
+    for name, values in balance_terms(cohort, squares, interactions):
         seen = ~np.isnan(values)
         if not seen.any():
             continue
@@ -64,4 +75,14 @@ def balance_table(cohort: Cohort, estimand: str, after: Mapping[str, Floats]) ->
         f"{kind}_{stage}" for kind in ("smd", "variance_ratio", "ks") for stage in weightings
     ]
     index = pd.Index(names, name="covariate", tupleize_cols=False)
-    return pd.DataFrame(rows, index=index, columns=["mean_treated", "mean_control", *measures])
+    return pd.DataFrame(
+        rows,
+        index=index,
+        columns=[
+            "mean_treated",
+            "mean_control",
+            "mean_treated_matched",
+            "mean_control_matched",
+            *measures,
+        ],
+    )
