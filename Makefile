@@ -3,19 +3,34 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 BUILT_FROM := pyproject.toml Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
 export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
+# rpy2's other mode needs R to build, and does not work with R 4.5.
+export RPY2_CFFI_MODE := ABI
+R_PACKAGES := bit64 data.table generics ggplot2 haven knitr lintr marginaleffects Matching MatchIt \
+	optmatch reticulate rmarkdown roxygen2 survival testthat tibble withr
 
 need = command -v $(1) >/dev/null || { echo "$(1) is missing. Install $(2)." >&2; exit 1; }
 
-.PHONY: demo test test-heavy lint bench-setup bench
+# Keeps the R in .renv/, or else the one on the PATH, if it has the packages $(1).
+provide_r = PATH="$(CURDIR)/.renv/bin:$$PATH" Rscript \
+	-e 'quit(status = !all(commandArgs(TRUE) %in% .packages(TRUE)))' $(1) 2>/dev/null || { \
+	$(call need,micromamba,it; or R with the packages $(1)); \
+	micromamba $(if $(wildcard .renv/conda-meta),install,create) --quiet --yes \
+		--prefix "$(CURDIR)/.renv" --override-channels --channel conda-forge r-base=4.5 pandoc qpdf \
+		$$(echo $(addprefix r-,$(1)) | tr A-Z a-z); }
+
+.PHONY: demo r test test-heavy lint bench-setup bench
 
 demo: .venv/.built
 	$(BIN)/python examples/nsw.py
 
-test: .venv/.built .venv/.test
+r:
+	@$(call provide_r,$(R_PACKAGES))
+
+test: r .venv/.built .venv/.test
 	cargo test --locked --quiet --package cfmatch-core
 	$(BIN)/pytest -q -n auto -m "not heavy"
 
-test-heavy: .venv/.built .venv/.test .venv/.heavy
+test-heavy: r .venv/.built .venv/.test .venv/.heavy
 	$(BIN)/pytest -q -m heavy
 
 lint: .venv/.built .venv/.lint
@@ -26,7 +41,8 @@ lint: .venv/.built .venv/.lint
 	cargo fmt --all --check
 	cargo clippy --locked --quiet --all-targets -- -D warnings
 
-bench-setup: .venv/.built .venv/.bench .renv/.created
+bench-setup: .venv/.built .venv/.bench
+	@$(call provide_r,$(R_PACKAGES) grf)
 	@# Only its ACIC tables are read, and its own pins would downgrade pandas.
 	$(INSTALL) --no-deps causallib
 
@@ -35,11 +51,6 @@ bench: bench-setup
 	$(BIN)/python benchmarks/default_speed.py
 	$(BIN)/python benchmarks/trial_speed.py
 	$(BIN)/python benchmarks/quality.py $(if $(IHDP),--ihdp $(IHDP))
-
-.renv/.created:
-	@$(call need,micromamba,micromamba to get R and grf)
-	micromamba create --quiet --yes --prefix $(CURDIR)/.renv --channel conda-forge r-base=4.5 r-grf
-	@touch $@
 
 .venv/.created:
 	@$(call need,$(PYTHON),Python 3.11 or later)

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from r_session import RSession
 
 import cfmatch
 
@@ -32,3 +33,10 @@ def table():
 @pytest.fixture(scope="session")
 def fit():
     return match(simulate(), estimand="ATE")
+
+
+@pytest.fixture(scope="session")
+def r():
+    """Never skips: `make test` provides R and its packages."""
+    with RSession() as session:
+        yield session

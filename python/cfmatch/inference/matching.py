@@ -13,10 +13,22 @@ from cfmatch.neighbors import Neighborhoods
 
 
 def regression_on_donors(cohort: Cohort, weights: Floats) -> Floats:
-    """Each arm's linear fit to the units that matching uses, at every unit."""
-    used = [(cohort.arm == arm) & (weights > 0) for arm in (0, 1)]
-    lines = [leave_one_out(cohort.x[at], cohort.y[at], weights[at])[0] for at in used]
-    return with_constant(cohort.x) @ np.column_stack(lines)
+    """Each arm's weighted linear fit, at every unit. An arm without weight needs none: it is 0."""
+    lines = np.zeros((cohort.x.shape[1] + 1, 2))
+    for arm in (0, 1):
+        if (at := (cohort.arm == arm) & (weights > 0)).any():
+            lines[:, arm] = leave_one_out(cohort.x[at], cohort.y[at], weights[at])[0]
+    return with_constant(cohort.x) @ lines
+
+
+def local_variance(cohort: Cohort, twins: Neighborhoods) -> Floats:
+    """The outcome's sample variance over each unit and its twins; 0 without any."""
+    # Centred, or a large mean would cancel the squares' digits.
+    y = cohort.y - np.take([cohort.y[cohort.arm == arm].mean() for arm in (0, 1)], cohort.arm)
+    own, mean = cohort.weights / (cohort.weights + twins.mass), twins.mean(y)
+    squares = own * (y - mean) ** 2 + np.maximum(twins.mean(y**2) - mean**2, 0.0)
+    expected = 1 + own - (1 - own) * twins.variance_of_mean(np.ones(len(y)))  # at unit variance
+    return np.nan_to_num(squares / expected)
 
 
 def abadie_imbens(
@@ -28,6 +40,9 @@ def abadie_imbens(
     correct: bool,
 ) -> Scores:
     """Matching with the Abadie-Imbens variance; `twins` holds each donor's nearest in its arm."""
+    use = found.use(target)
+    if correct:
+        mu = regression_on_donors(cohort, use)
     scores = corrected(cohort, found, target, mu)
     y = cohort.y - in_arm(mu, cohort.arm) if correct else cohort.y
     sign = np.where(cohort.arm, 1.0, -1.0)
@@ -35,11 +50,9 @@ def abadie_imbens(
     if not correct:
         means = np.bincount(cohort.arm, scores.weights * y) / target.sum()
         scores = replace(scores, means=means)
-    noise = (y - twins.mean(y)) ** 2 / (1 + twins.variance_of_mean(np.ones(len(y))))
-    use = found.use(target)
     reuse = use**2 + 2 * target * use - found.use(target, power=2)
     spread = target * (effects - np.diff(scores.means))
-    variance = (spread @ spread + reuse @ np.nan_to_num(noise)) / target.sum() ** 2
+    variance = (spread @ spread + reuse @ local_variance(cohort, twins)) / target.sum() ** 2
     # The influences then supply only what this formula lacks: covariance within clusters.
     own = np.sum(np.diff(scores.influence) ** 2)
     return replace(scores, extra_variance=float(variance - own))
