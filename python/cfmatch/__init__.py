@@ -1,15 +1,16 @@
 """Counterfactual matching: effects, honest intervals and each unit's stand-ins."""
 
 from cfmatch import datasets, geometry, kernels
-from cfmatch.api import match
+from cfmatch.api import design, match
 from cfmatch.compare import compare_geometries, evaluate
 from cfmatch.errors import CfmatchError, CfmatchWarning, InputError, OverlapError
-from cfmatch.results import Representation, Result, TrialResult
+from cfmatch.results import Design, Representation, Result, TrialResult
 from cfmatch.trial_api import pretrain, trial_cate
 
 __all__ = [
     "CfmatchError",
     "CfmatchWarning",
+    "Design",
     "InputError",
     "OverlapError",
     "Representation",
@@ -17,6 +18,7 @@ __all__ = [
     "TrialResult",
     "compare_geometries",
     "datasets",
+    "design",
     "evaluate",
     "geometry",
     "kernels",

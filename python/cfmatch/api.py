@@ -1,24 +1,23 @@
 """The calls that users make."""
 
-from collections.abc import Hashable, Sequence
-from copy import copy
-from dataclasses import replace
+import dataclasses
+from collections.abc import Hashable, Mapping, Sequence
 from inspect import signature
 from types import SimpleNamespace
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
 from cfmatch.cohort import Cohort, Roles
-from cfmatch.diagnostics.overlap import require_overlap
+from cfmatch.cohort.table import snapshot
+from cfmatch.diagnostics.overlap import target_weights
 from cfmatch.errors import InputError
-from cfmatch.geometry import Geometry
-from cfmatch.inference.variance import effect
-from cfmatch.learn import Learning, Workers, serial_blas
-from cfmatch.neighbors import Rules
-from cfmatch.results import Representation, Result
+from cfmatch.geometry import NAMED, Blind, Geometry
+from cfmatch.learn import serial_blas
+from cfmatch.results import Design, Representation, Result
 from cfmatch.results.analysis import Analysis, learn
-from cfmatch.results.settings import Settings, resolve_geometry
+from cfmatch.results.matches import Matches
+from cfmatch.results.settings import Settings
 
 
 def match(
@@ -39,6 +38,12 @@ def match(
     max_k: int = 30,
     epsilon: float | None = None,
     abstain: float | str | None = "auto",
+    replace: bool = True,
+    method: str = "nearest",
+    exact: Sequence[Hashable] = (),
+    caliper: Mapping[Hashable, Any] | None = None,
+    propensity_caliper: float | None = None,
+    propensity_scale: str | None = None,
     sampling_weights: Hashable | None = None,
     cluster: Hashable | None = None,
     outcome_model: Any = None,
@@ -69,6 +74,12 @@ def match(
         max_k: The most that `"auto"` and `"bound"` take, ties aside.
         epsilon: The largest error of the learned distance, if it is known.
         abstain: `"auto"`, the largest tolerated `rmse`, or `None` to answer for every unit.
+        replace: Whether a donor may serve several units.
+        method: `"nearest"`, or `"optimal"` for the least total distance without replacement.
+        exact: Columns on which every pair must agree.
+        caliper: `{column: width}`: the largest difference in a pair, in the column's own units.
+        propensity_caliper: The same for the logistic score, in its standard deviations.
+        propensity_scale: Whether that score is a `"probability"` (the default) or a `"logit"`.
         sampling_weights: A column of weights; only their ratios matter.
         cluster: A column that groups dependent rows.
         outcome_model: A scikit-learn estimator, cloned and fitted per arm.
@@ -83,10 +94,59 @@ def match(
     with serial_blas():
         cohort, settings = prepare(**options)
         nuisances = learn(cohort, settings)
-        require_overlap(cohort, nuisances.own.propensity, estimand)
         analysis = Analysis(cohort, settings, nuisances, settings.geometry.embed(cohort, nuisances))
-        table = data.copy(deep=False) if isinstance(data, pd.DataFrame) else copy(data)
-        return Result(analysis, effect(cohort, analysis.headline), table)
+        if analysis.dropped.any():
+            analysis.matches.announce_drops()
+        return Result._of(analysis, data)
+
+
+def design(
+    data: Any,
+    *,
+    treatment: Hashable,
+    covariates: Sequence[Hashable],
+    treated: Any = None,
+    categorical: Sequence[Hashable] = (),
+    id: Hashable | None = None,
+    missing: str = "error",
+    estimand: str = "ATT",
+    geometry: str | Geometry | Representation = "propensity",
+    k: int | str = "auto",
+    replace: bool = True,
+    method: str = "nearest",
+    exact: Sequence[Hashable] = (),
+    caliper: Mapping[Hashable, Any] | None = None,
+    propensity_caliper: float | None = None,
+    propensity_scale: str | None = None,
+    sampling_weights: Hashable | None = None,
+    cluster: Hashable | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Design:
+    """Match without any outcome, to check balance and freeze the matches before an analysis.
+
+    The arguments are those of `match`. The geometry must be one that needs no outcome, or a
+    `Representation`; `k="auto"` is then 1.
+    """
+    options = locals()
+    with serial_blas():
+        settings = Settings.of(given := _with_defaults(**options, outcome=None))
+        if not isinstance(settings.geometry, Blind):
+            blind = ", ".join(repr(n) for n, known in NAMED.items() if isinstance(known, Blind))
+            raise InputError(
+                f"The geometry {settings.geometry.name!r} learns from the outcome, which a design "
+                f"never sees. Use cfmatch.match, or one of {blind}, or a Representation."
+            )
+        if estimand == "ATO":
+            raise InputError("The ATO's weights come from fitted models. Use cfmatch.match for it.")
+        cohort = _read(given, settings.geometry)
+        embedding = settings.geometry.embed_blind(cohort, settings.learning)
+        matches = Matches.find(
+            cohort, settings, embedding, target_weights(cohort, np.empty(0), estimand)
+        )
+        matches.announce_drops()
+        return Design(matches, settings, embedding, snapshot(data))
 
 
 def prepare(
@@ -96,30 +156,22 @@ def prepare(
 
     `coordinates` names the columns to carry along, when they are not the geometry's own.
     """
-    bound = signature(match).bind(data, **options)
-    bound.apply_defaults()
-    given = SimpleNamespace(**bound.arguments)
+    given = _with_defaults(data, **options)
     if given.outcome is None:
         raise InputError("outcome is None. Name the column that holds the outcome.")
-    geometry = resolve_geometry(given.geometry)
-    usual_estimator = "aipw" if geometry.uses_outcomes else "corrected"
-    k = 1 if given.k == "auto" and not geometry.uses_outcomes else given.k
-    settings = Settings(
-        given.estimand,
-        given.level,
-        usual_estimator if given.estimator is None else given.estimator,
-        geometry,
-        given.abstain,
-        Rules(k, given.max_k, given.epsilon, given.threads),
-        Learning(
-            given.outcome_model,
-            given.propensity_model,
-            given.folds,
-            given.repeats,
-            given.seed,
-            Workers(given.threads, given.progress),
-        ),
-    )
+    settings = Settings.of(given)
+    return _read(given, settings.geometry, coordinates), settings
+
+
+def _with_defaults(data: Any, **options: Any) -> SimpleNamespace:
+    bound = signature(match).bind(data, **options)
+    bound.apply_defaults()
+    return SimpleNamespace(**bound.arguments)
+
+
+def _read(
+    given: SimpleNamespace, geometry: Geometry, coordinates: Sequence[Hashable] | None = None
+) -> Cohort:
     geometry.check_ready()
     roles = Roles(
         given.treatment,
@@ -133,8 +185,10 @@ def prepare(
         given.cluster,
         given.propensity_model if isinstance(given.propensity_model, str) else None,
         geometry.columns if coordinates is None else coordinates,
+        given.exact,
+        tuple(given.caliper or ()),
     )
-    cohort = Cohort.from_table(data, roles)
-    if coordinates is None and (points := geometry.read(data)) is not None:
-        cohort = replace(cohort, coordinates=points[cohort.rows])
-    return cohort, settings
+    cohort = Cohort.from_table(given.data, roles)
+    if coordinates is None and (points := geometry.read(given.data)) is not None:
+        cohort = dataclasses.replace(cohort, coordinates=points[cohort.rows])
+    return cohort

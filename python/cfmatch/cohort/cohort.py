@@ -1,7 +1,7 @@
 """The checked arrays that every later step reads."""
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,13 @@ from cfmatch.cohort.matrix import build_matrix
 from cfmatch.cohort.order import Hashes, canonical_order, number_clusters
 from cfmatch.cohort.roles import Roles
 from cfmatch.cohort.separation import refuse_outcome_copy
+from cfmatch.cohort.strata import read_strata
 from cfmatch.cohort.table import Table
+
+_PER_UNIT = (
+    *("x", "arm", "y", "weights", "cluster", "propensity", "coordinates"),
+    *("strata", "calipers", "one_arm_level", "rows"),
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,15 +35,18 @@ class Cohort:
     binary: bool  # y is 0 or 1
     weights: Floats  # mean 1
     cluster: Ints | None
-    propensity: Floats  # NaN throughout when no outcome was named
+    propensity: Floats | None  # if it is known
     coordinates: Floats
+    strata: Ints | None  # units may be matched only within one
+    calipers: Floats  # units x caliper columns
     one_arm_level: Bools  # holds a level that the opposite arm never has
     rows: Ints  # each unit's position in the input
     n_input: int
     index: pd.Index
     ids: pd.Index
     labels: tuple[object, object]  # control, treated
-    roles: Roles
+    roles: Roles  # whose covariates include the exact and caliper columns
+    given_roles: Roles
     notes: tuple[str, ...]
     encoder: Encoder
     covariates: pd.DataFrame
@@ -53,20 +62,31 @@ class Cohort:
         table = Table.read(data, roles.used)
         # The working arrays are freed before the covariates are copied.
         fields = _read_units(table, roles)
-        n_input = len(table.index)
+        n_input, covariate_names = len(table.index), fields["roles"].covariates
         ids = pd.RangeIndex(n_input) if roles.id is None else table.columns[roles.id]
         covariates = pd.DataFrame(
-            {i: table.columns[name].copy() for i, name in enumerate(roles.covariates)}, copy=False
+            {i: table.columns[name].copy() for i, name in enumerate(covariate_names)}, copy=False
         )
-        covariates.columns = pd.Index(roles.covariates, tupleize_cols=False)
+        covariates.columns = pd.Index(covariate_names, tupleize_cols=False)
         return cls(
             **fields,
             n_input=n_input,
             index=table.index.copy(deep=True),
             ids=pd.Index(ids, copy=True),
-            roles=roles,
+            given_roles=roles,
             covariates=covariates,
         )
+
+    def take(self, units: Bools) -> "Cohort":
+        """Some of the units, encoded as before."""
+        parts = {name: getattr(self, name) for name in _PER_UNIT}
+        return replace(self, **{n: None if v is None else v[units] for n, v in parts.items()})
+
+    @property
+    def listed_columns(self) -> int:
+        """How many columns of `x`, the first ones, come from the covariates that were listed."""
+        listed = [c for c in self.encoder.kept if c.name in self.given_roles.covariates]
+        return int(self.encoder.columns[: sum(len(c.names) for c in listed)].sum())
 
     @cached_property
     def twin_group(self) -> Ints:
@@ -93,7 +113,9 @@ def _read_units(table: Table, roles: Roles) -> dict[str, Any]:
     if cluster is not None:
         units.refuse_few_clusters(cluster, arm, roles.cluster)
     coordinates = [units.read_complete(columns[name]) for name in roles.coordinates]
-    keys = [key for key in (arm, y, weights, propensity, *coordinates) if key is not None]
+    strata = read_strata(columns, roles, arm)
+    roles, given = strata.roles, (strata.codes, y, weights, propensity, *coordinates)
+    keys = [key for key in (arm, *given) if key is not None]
 
     def sort(hashes: Hashes) -> Ints:
         last = [] if cluster is None else [number_clusters(cluster, hashes, keys)]
@@ -117,6 +139,9 @@ def _read_units(table: Table, roles: Roles) -> dict[str, Any]:
         else number_clusters(cluster, matrix.hashes, keys)[order],
         "propensity": None if propensity is None else propensity[order],
         "coordinates": np.column_stack([np.empty((len(arm), 0)), *coordinates])[order],
+        "strata": None if strata.codes is None else strata.codes[order],
+        "calipers": strata.calipers[order],
+        "roles": roles,
         "one_arm_level": matrix.one_arm_level,
         "rows": columns[roles.treatment].index.to_numpy()[order],
         "labels": labels,

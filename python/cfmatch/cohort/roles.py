@@ -8,7 +8,7 @@ from itertools import combinations
 from cfmatch.cohort.wording import listed
 from cfmatch.errors import InputError
 
-_LISTS = ("covariates", "categorical", "coordinates")
+_LISTS = ("covariates", "categorical", "coordinates", "exact", "caliper")
 _SINGLES = ("treatment", "outcome", "id", "sampling_weights", "cluster", "propensity")
 
 
@@ -27,6 +27,8 @@ class Roles:
     cluster: Hashable | None = None
     propensity: Hashable | None = None
     coordinates: Sequence[Hashable] = ()
+    exact: Sequence[Hashable] = ()
+    caliper: Sequence[Hashable] = ()
 
     def __post_init__(self) -> None:
         for role in _LISTS:
@@ -39,7 +41,9 @@ class Roles:
             raise InputError("covariates= is empty. List the columns measured before treatment.")
         if self.missing not in ("error", "drop"):
             raise InputError(f"missing={self.missing!r} is not known. Use 'error' or 'drop'.")
-        if strays := [name for name in self.categorical if name not in self.covariates]:
+        if strays := [
+            name for name in self.categorical if name not in (*self.covariates, *self.exact)
+        ]:
             raise InputError(
                 f"categorical= names {listed(strays)}, but covariates= does not. "
                 "List a categorical covariate in both."
@@ -56,7 +60,7 @@ class Roles:
         for role in _SINGLES:
             if (name := getattr(self, role)) is not None:
                 roles.setdefault(name, []).append(role)
-        for role in ("covariates", "coordinates"):
+        for role in ("covariates", "coordinates", "exact", "caliper"):
             for name in getattr(self, role):
                 roles.setdefault(name, []).append(role)
         return roles

@@ -1,6 +1,7 @@
 """Any supported table, as pandas columns."""
 
 from collections.abc import Hashable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
@@ -48,6 +49,11 @@ def _frame(data: Any) -> nw.DataFrame[Any] | nw.LazyFrame[Any]:
             "Read or convert it first, with pandas.read_csv or pandas.DataFrame for example."
         )
     return frame
+
+
+def snapshot(data: Any) -> Any:
+    """The table as it is now, without copying its values."""
+    return data.copy(deep=False) if isinstance(data, pd.DataFrame) else copy(data)
 
 
 def column_names(data: Any) -> set[Hashable]:

@@ -59,12 +59,16 @@ def read_text(column: pd.Series) -> Levels:
             f"Column {name!r} mixes text with other values: {listed(others)}. "
             f"Convert it to one type. {declare}"
         )
-    if variants := _case_variants(names):
+    refuse_case_variants(name, names)
+    return levels
+
+
+def refuse_case_variants(name: object, levels: tuple[str, ...]) -> None:
+    if variants := _case_variants(levels):
         raise InputError(
             f"Column {name!r} holds {listed(variants)}, which differ only in case. If they are one "
             f"level, spell them alike. If they are not, say so: categorical=[{name!r}]."
         )
-    return levels
 
 
 def refuse_as_numbers(column: pd.Series) -> NoReturn:

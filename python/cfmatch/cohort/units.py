@@ -36,13 +36,17 @@ def select_units(columns: Columns, roles: Roles) -> tuple[Columns, list[str]]:
     for name in (roles.treatment, roles.outcome):
         if name is not None:
             if roles.missing == "error":
-                _refuse_blanks(columns[name], "Pass missing='drop' to leave those rows out.")
+                refuse_blanks(columns[name], "Pass missing='drop' to leave those rows out.")
             columns = leave_out(is_blank(columns[name]), f"where {name!r} is missing")
-    if roles.outcome is not None and columns[roles.outcome].dtype.kind in "Mm":
-        notes.append(f"The outcome {roles.outcome!r} is counted in days.")
+    if roles.outcome is not None:
+        notes += outcome_notes(columns[roles.outcome])
     if columns[roles.treatment].empty:
         raise InputError(" ".join(["The table has no rows to use.", *notes]))
     return columns, notes
+
+
+def outcome_notes(column: pd.Series) -> list[str]:
+    return [f"The outcome {column.name!r} is counted in days."] * (column.dtype.kind in "Mm")
 
 
 def read_treatment(column: pd.Series, treated: object) -> tuple[Bools, tuple[object, object]]:
@@ -98,7 +102,7 @@ def read_outcome(column: pd.Series) -> Floats:
 
 
 def read_complete(column: pd.Series) -> Floats:
-    _refuse_blanks(column, "Fill in those values, or drop the rows.")
+    refuse_blanks(column, "Fill in those values, or drop the rows.")
     return read_numbers(column).in_user_units()
 
 
@@ -116,7 +120,7 @@ def read_propensity(column: pd.Series) -> Floats:
 
 
 def read_clusters(column: pd.Series) -> Ints:
-    _refuse_blanks(column, "Give every row a cluster; a row may be a cluster of its own.")
+    refuse_blanks(column, "Give every row a cluster; a row may be a cluster of its own.")
     if column.dtype.kind in "iuf":
         return pd.factorize(column, sort=True)[0]
     return read_levels(column).codes
@@ -146,7 +150,7 @@ def _empty_rows(columns: Columns, treatment: Hashable) -> Bools:
 
 
 def _check_ids(column: pd.Series) -> None:
-    _refuse_blanks(column, "Give every row an id, or leave id= out to use row positions.")
+    refuse_blanks(column, "Give every row an id, or leave id= out to use row positions.")
     if (repeated := column.duplicated().to_numpy()).any():
         raise InputError(
             f"The id column {column.name!r} repeats {listed(column[repeated].unique())} in "
@@ -155,7 +159,7 @@ def _check_ids(column: pd.Series) -> None:
         )
 
 
-def _refuse_blanks(column: pd.Series, advice: str) -> None:
+def refuse_blanks(column: pd.Series, advice: str) -> None:
     if (blank := is_blank(column)).any():
         raise InputError(f"Column {column.name!r} is missing in {located(column, blank)}. {advice}")
 

@@ -27,13 +27,15 @@ def lacks_support(cohort: Cohort, propensity: Floats, donor_arm: Bools) -> Bools
     return chance < np.minimum(0.01, np.where(donor_arm, treated, 1 - treated) / 10)
 
 
-def require_overlap(cohort: Cohort, propensity: Floats, estimand: str) -> None:
-    """Refuse an estimand when over a quarter of its population has no support."""
+def require_overlap(
+    cohort: Cohort, propensity: Floats, estimand: str, kept: Bools | bool = True
+) -> None:
+    """Refuse an estimand when over a quarter of its `kept` population has no support."""
     other = np.where(cohort.arm, 1 - propensity, propensity)
     # A level can be in one arm by chance; it counts here when the propensity agrees.
     lonely = lacks_support(cohort, propensity, ~cohort.arm) | cohort.one_arm_level & (other < 0.05)
     shares = {
-        name: np.average(lonely, weights=target_weights(cohort, propensity, name))
+        name: np.average(lonely, weights=kept * target_weights(cohort, propensity, name))
         for name in ESTIMANDS
     }
     if shares[estimand] > MOST_UNSUPPORTED and len(other) >= _FEWEST_TO_JUDGE:

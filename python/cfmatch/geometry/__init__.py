@@ -1,7 +1,7 @@
 """The notions of closeness that `match` can use."""
 
 from cfmatch.geometry.auto import Auto
-from cfmatch.geometry.base import Embedding, Geometry
+from cfmatch.geometry.base import Blind, Embedding, Geometry
 from cfmatch.geometry.coordinates import Coordinates
 from cfmatch.geometry.covariates import PCA, Euclidean, Mahalanobis
 from cfmatch.geometry.forest import Forest
@@ -42,6 +42,7 @@ __all__ = [
     "PCA",
     "Auto",
     "Autoencoder",
+    "Blind",
     "Coordinates",
     "Counterfactual",
     "Distilled",

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 from cfmatch._types import Floats
 from cfmatch.cohort import Cohort
-from cfmatch.learn import Nuisances, Predicted
+from cfmatch.errors import InputError
+from cfmatch.learn import Learning, Nuisances, Predicted
 from cfmatch.neighbors import Points
 
 
@@ -37,3 +38,36 @@ class Geometry(ABC):
 
     @abstractmethod
     def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding: ...
+
+
+@dataclass(frozen=True)
+class Leading:
+    """Places rows by their first columns alone."""
+
+    place: Callable[[Predicted], Floats]
+    columns: int
+
+    def __call__(self, rows: Predicted) -> Floats:
+        return self.place(replace(rows, x=rows.x[:, : self.columns]))
+
+
+class Blind(Geometry):
+    """A geometry that needs no outcome, and no model of one."""
+
+    uses_outcomes = False
+
+    def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding:
+        return self.embed_blind(cohort, nuisances.learning)
+
+    def embed_blind(self, cohort: Cohort, learning: Learning) -> Embedding:
+        """On the listed covariates: as in MatchIt, a rule's column does not join the distance."""
+        listed = cohort.listed_columns
+        if listed >= cohort.x.shape[1]:
+            return self._locate(cohort, learning)
+        if not listed:
+            raise InputError("Every column in covariates= is constant. List one that varies.")
+        found = self._locate(replace(cohort, x=cohort.x[:, :listed]), learning)
+        return replace(found, place=found.place and Leading(found.place, listed))
+
+    @abstractmethod
+    def _locate(self, cohort: Cohort, learning: Learning) -> Embedding: ...

@@ -9,8 +9,8 @@ from cfmatch._types import Floats
 from cfmatch.cohort import Cohort
 from cfmatch.cohort.roles import as_names
 from cfmatch.errors import InputError
-from cfmatch.geometry.base import Embedding, Geometry
-from cfmatch.learn import Nuisances, Predicted
+from cfmatch.geometry.base import Blind, Embedding
+from cfmatch.learn import Learning, Predicted
 from cfmatch.neighbors import Points
 
 
@@ -25,13 +25,12 @@ class Given:
 
 
 @dataclass(frozen=True)
-class Coordinates(Geometry):
+class Coordinates(Blind):
     """Numeric columns of the table, taken as they are, under the `"l1"` or `"l2"` norm."""
 
     columns: Sequence[Hashable] = ()
     metric: str = "l1"
     name = "coordinates"
-    uses_outcomes = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "columns", as_names("columns", self.columns))
@@ -39,20 +38,20 @@ class Coordinates(Geometry):
             raise InputError("Name the columns to match on: Coordinates(['score']).")
         require_choice("metric", self.metric, ("l1", "l2"))
 
-    def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding:
+    def _locate(self, cohort: Cohort, learning: Learning) -> Embedding:
         return Embedding(Points(cohort.coordinates, self.metric), Given())
 
 
 @dataclass(frozen=True)
-class FromHistory(Geometry):
+class FromHistory(Blind):
     """A representation's φ, under the L2 norm. No outcome of the matched table has shaped it."""
 
     transform: Callable[[Any], Floats]
+    learned_from: tuple[Hashable, ...]  # outcomes of the history
     name = "history"
-    uses_outcomes = False
 
     def read(self, table: Any) -> Floats:
         return self.transform(table)
 
-    def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding:
+    def _locate(self, cohort: Cohort, learning: Learning) -> Embedding:
         return Embedding(Points(cohort.coordinates, "l2"), Given())

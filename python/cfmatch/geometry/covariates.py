@@ -8,9 +8,9 @@ from cfmatch._checks import require_flag, require_whole
 from cfmatch._types import Floats
 from cfmatch.cohort import Cohort
 from cfmatch.errors import InputError
-from cfmatch.geometry.base import Embedding, Geometry
+from cfmatch.geometry.base import Blind, Embedding
 from cfmatch.geometry.placing import Projected, Scaled
-from cfmatch.learn import Nuisances
+from cfmatch.learn import Learning
 from cfmatch.learn.linear import principal_axes
 from cfmatch.neighbors import Points
 
@@ -22,32 +22,30 @@ def _straight_line(cohort: Cohort, place: Scaled | Projected) -> Embedding:
 
 
 def _column_scales(cohort: Cohort, standardize: bool) -> Floats:
-    return np.ones(cohort.x.shape[1]) if standardize else cohort.encoder.scale
+    return np.ones(cohort.x.shape[1]) if standardize else cohort.encoder.scale[: cohort.x.shape[1]]
 
 
 @dataclass(frozen=True)
-class Euclidean(Geometry):
+class Euclidean(Blind):
     """Straight-line distance (Eq. 4), in standard deviations or in the columns' own units."""
 
     standardize: bool = True
     name = "euclidean"
-    uses_outcomes = False
 
     def __post_init__(self) -> None:
         require_flag("standardize", self.standardize)
 
-    def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding:
+    def _locate(self, cohort: Cohort, learning: Learning) -> Embedding:
         return _straight_line(cohort, Scaled.of(_column_scales(cohort, self.standardize)))
 
 
 @dataclass(frozen=True)
-class Mahalanobis(Geometry):
+class Mahalanobis(Blind):
     """Distance in units of the pooled within-arm covariance."""
 
     name = "mahalanobis"
-    uses_outcomes = False
 
-    def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding:
+    def _locate(self, cohort: Cohort, learning: Learning) -> Embedding:
         x, arm, weights = cohort.x, cohort.arm, cohort.weights
         means = np.array([np.average(x, axis=0, weights=weights * (arm == a)) for a in (0, 1)])
         squares, axes = principal_axes(x - means[arm.astype(int)], weights)
@@ -61,7 +59,7 @@ class Mahalanobis(Geometry):
 
 
 @dataclass(frozen=True)
-class PCA(Geometry):
+class PCA(Blind):
     """Straight-line distance along the leading principal components.
 
     Args:
@@ -72,14 +70,13 @@ class PCA(Geometry):
     components: int | None = None
     standardize: bool = True
     name = "pca"
-    uses_outcomes = False
 
     def __post_init__(self) -> None:
         require_flag("standardize", self.standardize)
         if self.components is not None:
             require_whole("components", self.components, 1)
 
-    def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding:
+    def _locate(self, cohort: Cohort, learning: Learning) -> Embedding:
         scales = _column_scales(cohort, self.standardize)
         center = np.average(cohort.x, axis=0, weights=cohort.weights)
         squares, axes = principal_axes((cohort.x - center) * scales, cohort.weights)

@@ -13,10 +13,10 @@ from cfmatch.cohort import Cohort
 from cfmatch.encoders import Network, Schedule, losses, require_device, session, train
 from cfmatch.encoders.alignment import onto_anchors, procrustes
 from cfmatch.errors import InputError
-from cfmatch.geometry.base import Embedding, Geometry
+from cfmatch.geometry.base import Blind, Embedding, Geometry
 from cfmatch.geometry.forest import Forest
 from cfmatch.geometry.samples import deviation, only_rows
-from cfmatch.learn import Nuisances, Predicted
+from cfmatch.learn import Learning, Nuisances, Predicted
 from cfmatch.learn.crossfit import CrossFit, Learner, cross_fit
 from cfmatch.learn.training import Training
 from cfmatch.neighbors import Points
@@ -87,14 +87,12 @@ class Trained(Geometry):
         return Schedule(self.steps, self.learning_rate, self.sparsity, self.device)
 
     def _train_once(
-        self, fit: Callable[[int, Event], Network], nuisances: Nuisances, metric: str
+        self, fit: Callable[[int, Event], Network], x: Floats, learning: Learning, metric: str
     ) -> Embedding:
         self.check_ready()
-        learning = nuisances.learning
         with session() as halt:
             (network,) = learning.workers.map(lambda seed: fit(seed, halt), [learning.seed], _LABEL)
-        place = Encoded(network)
-        return Embedding(Points(place(nuisances.own), metric), place)
+        return Embedding(Points(network.encode(x), metric), Encoded(network))
 
     def _train_per_fold(
         self,
@@ -114,19 +112,18 @@ class Trained(Geometry):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Autoencoder(Trained):
+class Autoencoder(Trained, Blind):
     """The `dim` numbers from which a network best rebuilds the covariates, under L2."""
 
     dim: int = 8
     sparsity: float = 0.0
     name = "autoencoder"
-    uses_outcomes = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_whole("dim", self.dim, 1)
 
-    def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding:
+    def _locate(self, cohort: Cohort, learning: Learning) -> Embedding:
         columns = cohort.x.shape[1]
         encoder = (columns, *self.hidden, min(self.dim, columns))
         task = [encoder, encoder[::-1]], losses.reconstruction, [cohort.x], cohort.weights
@@ -134,25 +131,24 @@ class Autoencoder(Trained):
         def fit(seed: int, halt: Event) -> Network:
             return train(*task, self._schedule, seed, halt)[0]
 
-        return self._train_once(fit, nuisances, "l2")
+        return self._train_once(fit, cohort.x, learning, "l2")
 
 
 @dataclass(frozen=True, kw_only=True)
-class PropensityNet(Trained):
+class PropensityNet(Trained, Blind):
     """The logit of a network's probability of treatment."""
 
     sparsity: float = 0.5
     name = "propensity_net"
-    uses_outcomes = False
 
-    def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding:
+    def _locate(self, cohort: Cohort, learning: Learning) -> Embedding:
         layout, data = (cohort.x.shape[1], *self.hidden, 1), [cohort.x, cohort.arm.astype(float)]
 
         def fit(seed: int, halt: Event) -> Network:
             task = [layout], losses.assignment, data, cohort.weights
             return train(*task, self._schedule, seed, halt)[0]
 
-        return self._train_once(fit, nuisances, "l1")
+        return self._train_once(fit, cohort.x, learning, "l1")
 
 
 @dataclass(frozen=True, kw_only=True)

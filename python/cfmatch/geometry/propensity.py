@@ -7,8 +7,8 @@ from cfmatch._checks import require_choice
 from cfmatch._types import Floats
 from cfmatch.cohort import Cohort
 from cfmatch.errors import CfmatchWarning
-from cfmatch.geometry.base import Embedding, Geometry
-from cfmatch.learn import Nuisances, Predicted
+from cfmatch.geometry.base import Blind, Embedding
+from cfmatch.learn import Learning, Predicted
 from cfmatch.learn.linear import expit, fit_logistic
 from cfmatch.learn.logistic import maximum_likelihood
 from cfmatch.neighbors import Points
@@ -30,24 +30,23 @@ class Score:
 
 
 @dataclass(frozen=True)
-class Propensity(Geometry):
+class Propensity(Blind):
     """An unpenalised, in-sample logistic regression, as a `"probability"` or a `"logit"`."""
 
     scale: str = "probability"
     name = "propensity"
-    uses_outcomes = False
 
     def __post_init__(self) -> None:
         require_choice("scale", self.scale, ("probability", "logit"))
 
-    def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding:
+    def _locate(self, cohort: Cohort, learning: Learning) -> Embedding:
         coefficients = maximum_likelihood(cohort.x, cohort.arm, cohort.weights)
         if coefficients is None:
             warnings.warn(
                 "The covariates tell the arm of some units for certain, so logistic regression "
                 "has no fit. The score is penalised, and those units have no true counterpart.",
                 CfmatchWarning,
-                stacklevel=3,
+                stacklevel=5,
             )
             coefficients = fit_logistic(cohort.x, cohort.arm.astype(float), cohort.weights)
         place = Score(coefficients, self.scale == "probability")

@@ -6,7 +6,7 @@ import numpy as np
 
 from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort import Cohort
-from cfmatch.learn import Nuisances, Predicted, Workers
+from cfmatch.learn import Nuisances, Workers
 from cfmatch.learn.training import Training, coarse, in_arm
 
 
@@ -37,16 +37,13 @@ def only_rows(
     rows: Bools, cohort: Cohort, nuisances: Nuisances, mu: Floats
 ) -> tuple[Cohort, Nuisances]:
     """What a geometry reads, cut down to `rows` and with `mu` as the surfaces."""
-    x, arm, y, own = cohort.x[rows], cohort.arm[rows], cohort.y[rows], nuisances.own
-    cluster = None if cohort.cluster is None else cohort.cluster[rows]
-    fitted = in_arm(mu[rows], arm)
-    part = replace(cohort, x=x, arm=arm, y=y, weights=cohort.weights[rows], cluster=cluster)
+    part, known = cohort.take(rows), nuisances.take(rows)
+    fitted = in_arm(mu[rows], part.arm)
     return part, replace(
-        nuisances,
-        training=nuisances.training.take(rows),
-        own=Predicted(x, mu[rows], own.spread[rows], own.propensity[rows]),
+        known,
+        own=replace(known.own, mu=mu[rows]),
         fitted=fitted,
-        residuals=y - fitted,
-        dealings=(np.unique(nuisances.dealings[0][rows], return_inverse=True)[1],),
-        learning=replace(nuisances.learning, workers=Workers(1, False)),
+        residuals=part.y - fitted,
+        dealings=known.dealings[:1],
+        learning=replace(known.learning, workers=Workers(1, False)),
     )

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from cfmatch._types import Bools, Floats, Ints
+from cfmatch._types import Bools, Floats, Ints, totals
 from cfmatch.cohort import Cohort
 from cfmatch.diagnostics.overlap import target_weights
 from cfmatch.inference.calibration import weighting_propensity
@@ -32,6 +32,7 @@ class Scores:
     influence: Floats  # units x arms
     weights: Floats  # what the estimator gives each unit's outcome
     extra_variance: float = 0.0  # of the difference, beyond the squared influences
+    sets: Ints | None = None  # units that were chosen to resemble each other
 
 
 def weighted_residuals(cohort: Units, mu: Floats, target: Floats, weights: Floats) -> Scores:
@@ -44,10 +45,15 @@ def weighted_residuals(cohort: Units, mu: Floats, target: Floats, weights: Float
     return Scores(means, (target[:, None] * (mu - means) + corrections) / total, weights)
 
 
+def arm_means(cohort: Cohort, weights: Floats) -> Floats:
+    """The surfaces of a model without covariates."""
+    means = np.bincount(cohort.arm, weights * cohort.y) / np.bincount(cohort.arm, weights)
+    return np.tile(means, (len(weights), 1))
+
+
 def unadjusted(cohort: Cohort) -> Scores:
     weights = cohort.weights
-    means = np.bincount(cohort.arm, weights * cohort.y) / np.bincount(cohort.arm, weights)
-    return weighted_residuals(cohort, np.tile(means, (len(weights), 1)), weights, weights)
+    return weighted_residuals(cohort, arm_means(cohort, weights), weights, weights)
 
 
 def inverse_weights(cohort: Cohort, propensity: Floats, estimand: str) -> Floats:
@@ -70,6 +76,12 @@ def aipw(cohort: Cohort, nuisances: Nuisances, estimand: str) -> Scores:
         # The efficient score for a population that is itself estimated; its mean is e(1 − e).
         target = cohort.weights * (cohort.arm - propensity) ** 2
     weights = inverse_weights(cohort, propensity, estimand)
+    if cohort.strata is not None:
+        # Each arm of each stratum takes the stratum's share of the target, as under matching.
+        # Calibration may leave one with no weight at all.
+        weights += 1e-9 * inverse_weights(cohort, nuisances.own.propensity, estimand)
+        cells = 2 * cohort.strata + cohort.arm
+        weights *= totals(cohort.strata, target)[cohort.strata] / totals(cells, weights)[cells]
     return weighted_residuals(cohort, nuisances.own.mu, target, weights)
 
 

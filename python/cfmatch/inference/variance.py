@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cfmatch._types import Floats, totals
+from cfmatch._types import Floats, Ints, totals
 from cfmatch.cohort import Cohort
 from cfmatch.inference.scores import Scores, Units
 
@@ -84,12 +84,26 @@ def few_events_variance(units: Units, weights: Floats) -> float:
     return float(few @ ((padded * (1 - padded) - risks * (1 - risks)) / sizes))
 
 
+def _shared_variance(cohort: Units, influence: Floats, sets: Ints) -> float:
+    """What totalling by set adds. Sets may cut across clusters (Cameron, Gelbach and Miller)."""
+    within = influence
+    if cohort.cluster is not None:
+        cells = np.unique(sets * (cohort.cluster.max() + 1) + cohort.cluster, return_inverse=True)
+        within = totals(cells[1], influence)
+    return float(np.sum(totals(sets, influence) ** 2) - within @ within)
+
+
 def effect(cohort: Cohort, scores: Scores) -> Estimate:
     value, influence = scores.means @ DIFFERENCE, scores.influence @ DIFFERENCE
     extra = scores.extra_variance + (
         few_events_variance(cohort, scores.weights) if cohort.binary else 0
     )
-    return infer(cohort, float(value), influence, scores.weights, extra)
+    if scores.sets is None:
+        return infer(cohort, float(value), influence, scores.weights, extra)
+    extra += _shared_variance(cohort, influence, scores.sets)
+    found = infer(cohort, float(value), influence, scores.weights, extra)
+    mass = totals(scores.sets, scores.weights)
+    return replace(found, freedom=min(found.freedom, max(mass.sum() ** 2 / (mass @ mass) - 1, 1)))
 
 
 def log_ratio(cohort: Cohort, scores: Scores, odds: bool) -> Estimate:

@@ -7,6 +7,7 @@ from cfmatch.learn.nuisances import (
     fit_nuisances,
     fit_small_sample,
     pool_identical,
+    refit_propensity,
     second_opinion,
 )
 from cfmatch.learn.training import in_arm
@@ -21,6 +22,7 @@ __all__ = [
     "fit_small_sample",
     "in_arm",
     "pool_identical",
+    "refit_propensity",
     "second_opinion",
     "serial_blas",
 ]

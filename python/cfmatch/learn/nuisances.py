@@ -20,6 +20,7 @@ from cfmatch.learn.training import Training, in_arm
 from cfmatch.learn.workers import Workers
 
 _NOISE_ROWS = 50_000
+_PROPENSITY = "Fitting the propensity"
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,18 @@ class Nuisances:
     @cached_property
     def own_noise(self) -> Floats:
         return self.noise_at(self.own, self.training.arm)
+
+    def take(self, rows: Bools) -> "Nuisances":
+        """The same models, and what they say of some rows."""
+        own = {name: None if v is None else v[rows] for name, v in vars(self.own).items()}
+        return replace(
+            self,
+            training=self.training.take(rows),
+            own=Predicted(**own),
+            fitted=self.fitted[rows],
+            residuals=self.residuals[rows],
+            dealings=tuple(np.unique(d[rows], return_inverse=True)[1] for d in self.dealings),
+        )
 
     def predict(self, x: Floats, known_propensity: Floats | None = None) -> Predicted:
         """What the models say of new rows."""
@@ -181,9 +194,28 @@ def fit_nuisances(cohort: Cohort, learning: Learning) -> Nuisances:
 
     assignment = None
     if propensity_learner is not None:
-        assignment = fit(propensity_learner, cohort.arm.astype(float), "Fitting the propensity")
+        assignment = fit(propensity_learner, cohort.arm.astype(float), _PROPENSITY)
     surfaces = fit(outcome_learner, cohort.y, "Fitting the outcomes")
     return _assemble(cohort, surfaces, assignment, dealings, learning)
+
+
+def refit_propensity(cohort: Cohort, nuisances: Nuisances) -> Nuisances:
+    """For part of a cohort, where even a known propensity no longer holds."""
+    learning = nuisances.learning
+    learner = _learners(cohort, learning)[1] or PROPENSITY_LEARNER
+    cells = [np.bincount(2 * d + cohort.arm, minlength=2 * d.max() + 2) for d in nuisances.dealings]
+    if cells and min(min(counts) for counts in cells) >= 2 and min(map(len, cells)) >= 6:
+        data = replace(nuisances.training, y=cohort.arm.astype(float))
+        assignment = cross_fit(learner, data, nuisances.dealings, learning.workers, _PROPENSITY)
+    else:
+        assignment = _logistic_assignment(cohort)
+    own = replace(nuisances.own, propensity=_inside(assignment.out_of_fold.mean[:, 0]))
+    return replace(nuisances, own=own, assignment=assignment)
+
+
+def _logistic_assignment(cohort: Cohort) -> CrossFit:
+    line = fit_logistic(cohort.x, cohort.arm.astype(float), cohort.weights)
+    return CrossFit.of(Linear(line[:, None], probability=True), cohort.x)
 
 
 def pool_identical(cohort: Cohort, nuisances: Nuisances) -> Nuisances:
@@ -220,6 +252,5 @@ def fit_small_sample(cohort: Cohort, learning: Learning) -> Nuisances:
         surfaces.out_of_fold.spread[:, a] = np.sqrt(share * error)
     assignment = None
     if _learners(cohort, learning)[1] is not None:
-        line = fit_logistic(x, arm.astype(float), weights)
-        assignment = CrossFit.of(Linear(line[:, None], probability=True), x)
+        assignment = _logistic_assignment(cohort)
     return _assemble(cohort, surfaces, assignment, (), learning)

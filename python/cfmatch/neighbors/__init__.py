@@ -1,6 +1,8 @@
 """Search under rules, and the choice of k."""
 
-from cfmatch.neighbors.choice import Queries, Rules, find_neighbors
+from cfmatch.neighbors.assignment import assign
+from cfmatch.neighbors.choice import Queries, find_neighbors
 from cfmatch.neighbors.neighborhoods import Neighborhoods, Points
+from cfmatch.neighbors.rules import Limits, Rules
 
-__all__ = ["Neighborhoods", "Points", "Queries", "Rules", "find_neighbors"]
+__all__ = ["Limits", "Neighborhoods", "Points", "Queries", "Rules", "assign", "find_neighbors"]

@@ -6,16 +6,9 @@ import numpy as np
 
 from cfmatch._types import Bools, Floats
 from cfmatch.cohort import Cohort
-from cfmatch.learn import Nuisances
+from cfmatch.learn import Nuisances, in_arm
 from cfmatch.neighbors.neighborhoods import Neighborhoods, Points, blocks_by_arm
-
-
-@dataclass(frozen=True)
-class Rules:
-    k: int | str = "auto"
-    max_k: int = 30
-    epsilon: float | None = None
-    threads: int | None = None
+from cfmatch.neighbors.rules import Limits, Rules
 
 
 @dataclass(frozen=True)
@@ -28,10 +21,20 @@ class Queries:
     target: Floats
     within_arm: bool = False  # they are the cohort's own units, asking in their own arm
 
+    @classmethod
+    def of(cls, z: Floats, asking: Bools, arm: Bools, mu: Floats | None) -> "Queries":
+        return cls(z, asking, arm, np.zeros(len(z)) if mu is None else in_arm(mu, arm))
+
 
 def find_neighbors(
-    points: Points, cohort: Cohort, nuisances: Nuisances, queries: Queries, rules: Rules
+    points: Points,
+    cohort: Cohort,
+    nuisances: Nuisances | None,
+    queries: Queries,
+    rules: Rules,
+    limits: Limits | None = None,
 ) -> Neighborhoods:
+    """A fixed k needs no `nuisances`. `limits` apply when the cohort's own units ask."""
     blocks, leave_out = blocks_by_arm(cohort, queries.asking, queries.arm, queries.within_arm)
     found = Neighborhoods.search(
         points,
@@ -40,9 +43,10 @@ def find_neighbors(
         blocks,
         rules.max_k if isinstance(rules.k, str) else rules.k,
         leave_out=leave_out,
+        limits=limits,
         threads=rules.threads,
     )
-    if not isinstance(rules.k, str):
+    if nuisances is None or not isinstance(rules.k, str):
         return found
     # The bound looks at distances alone; "auto" looks at how far the predictions are apart.
     by_gap = rules.k == "auto"

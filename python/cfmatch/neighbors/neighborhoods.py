@@ -1,6 +1,6 @@
 """Each query's donors, held as groups of tied units, and averages over them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,9 +9,11 @@ from cfmatch._types import Bools, Floats, Ints, totals
 from cfmatch.cohort import Cohort
 from cfmatch.errors import InputError
 from cfmatch.kernels import Stretches, search
+from cfmatch.neighbors.rules import Limits
 
 MAX_PAIRS = 100_000_000
 _TIE = 1e-10
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Neighborhoods:
         k: int,
         *,
         leave_out: bool = False,
+        limits: Limits | None = None,
         threads: int | None = None,
     ) -> "Neighborhoods":
         """For each block, a mask of queries and one of donors, find the k nearest and all ties."""
@@ -65,6 +68,7 @@ class Neighborhoods:
                 metric=points.metric,
                 tolerance=points.tolerance,
                 threads=threads,
+                **({} if limits is None else {"eligible": limits.between(asking, donors)}),
             )
             first_group, first_entry = int(group.max()) + 1, sum(map(len, groups))
             start[asking], stop[asking] = found.start + first_entry, found.stop + first_entry
@@ -77,6 +81,20 @@ class Neighborhoods:
     @property
     def matched(self) -> Bools:
         return self.lists.stop > self.lists.start
+
+    def take(self, units: Bools) -> "Neighborhoods":
+        """Without the other units, as queries or as donors. Nobody takes their place."""
+        lists, group = self.lists, self.group[units]
+        alive = np.bincount(group, minlength=self.group.max() + 1)[lists.groups] > 0
+        before = np.r_[0, np.cumsum(alive)]
+        start, stop = before[lists.start[units]], before[lists.stop[units]]
+        lists = Stretches(start, stop, lists.groups[alive], lists.distances[alive], lists.threads)
+        return replace(self, lists=lists, group=group, weights=self.weights[units])
+
+    def signatures(self) -> Floats:
+        """For each query, a whole number that depends on its donors alone, summed exactly."""
+        marks = np.arange(1, len(self.group) + 1, dtype=np.uint64) ** 3 * _ODD >> np.uint64(40)
+        return self.lists.gather(self.by_group(marks.astype(float)))
 
     def by_group(self, values: Floats) -> Floats:
         return totals(self.group, values)

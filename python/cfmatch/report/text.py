@@ -1,22 +1,15 @@
 """The printed summary."""
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from textwrap import fill
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from cfmatch._types import Ints
+from cfmatch.report.matching import MatchingSummary
 
-POPULATIONS = {
-    "ATT": "the treated",
-    "ATC": "the controls",
-    "ATE": "everyone",
-    "ATO": "those who could have had either arm",
-}
 ESTIMATORS = {
     "unadjusted": "unadjusted",
     "matching": "plain matching",
@@ -49,23 +42,48 @@ def aligned(cells: Sequence[Sequence[str]]) -> Iterator[str]:
         yield "  " + "   ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip()
 
 
+def _page(headline: str, sections: Mapping[str, Iterable[str]]) -> str:
+    blocks = [[title, *lines] for title, lines in sections.items()]
+    return "\n\n".join([headline, *("\n".join(block) for block in blocks if len(block) > 1)])
+
+
+def _largest_differences(balance: pd.DataFrame) -> Iterator[str]:
+    for stage in ("before", "matched", "weighted"):
+        if f"smd_{stage}" in balance:
+            sizes = balance[f"smd_{stage}"].abs().fillna(0)
+            yield f"Largest standardised difference, {stage}: {sizes.max():.2f} ({sizes.idxmax()})."
+
+
+@dataclass(frozen=True)
+class DesignSummary:
+    treatment: Hashable
+    labels: tuple[Any, Any]
+    matching: MatchingSummary
+    balance: pd.DataFrame
+    notes: tuple[str, ...]
+
+    def __str__(self) -> str:
+        control, treated = self.labels
+        sections = {
+            "Matches": map(sentence, self.matching.lines()),
+            "Balance": map(sentence, _largest_differences(self.balance)),
+            "Notes": map(sentence, self.notes),
+        }
+        effect = f"the effect of {self.treatment} ({treated} against {control})"
+        return _page(f"Design for {effect}, among {self.matching.whose}", sections)
+
+
 @dataclass(frozen=True)
 class Summary:
     treatment: Hashable
     outcome: Hashable
     labels: tuple[Any, Any]
     binary: bool
-    estimand: str
     estimator: str
-    geometry: str
-    uses_outcomes: bool
     level: float
     estimates: pd.DataFrame
     balance: pd.DataFrame
-    arm_sizes: Ints
-    neighbor_counts: Ints
-    short: int
-    epsilon: float | None
+    matching: MatchingSummary
     support: pd.Series
     notes: tuple[str, ...]
 
@@ -76,11 +94,10 @@ class Summary:
             "Support (the intervals above measure sampling error only)": map(
                 sentence, self._support()
             ),
-            "Balance": map(sentence, self._balance()),
+            "Balance": map(sentence, _largest_differences(self.balance)),
             "Notes": map(sentence, [*self.notes, "The effect assumes no unmeasured confounding."]),
         }
-        blocks = ["\n".join([title, *lines]) for title, lines in sections.items()]
-        return "\n\n".join(["\n".join(self._headline()), *blocks])
+        return _page("\n".join(self._headline()), sections)
 
     def _show(self, value: float) -> str:
         return number(value, self.estimates.loc[self.estimator, "std_error"])
@@ -93,7 +110,7 @@ class Summary:
         control, treated = self.labels
         yield (
             f"Effect of {self.treatment} ({treated} against {control}) on {self.outcome}, "
-            f"among {POPULATIONS[self.estimand]} ({self.estimand})"
+            f"among {self.matching.whose}"
         )
         kind = "risk difference " if self.binary else ""
         yield (
@@ -126,17 +143,7 @@ class Summary:
         return aligned(cells)
 
     def _matches(self) -> Iterator[str]:
-        controls, treated = self.arm_sizes
-        counts = self.neighbor_counts
-        source = f"learned from {self.outcome} out of fold" if self.uses_outcomes else "no outcome"
-        yield f"{treated:,} treated and {controls:,} control units."
-        yield f"Geometry: {self.geometry} ({source}{'' if self.uses_outcomes else ' shaped it'})."
-        yield (
-            f"Neighbours per unit: {np.median(counts):,.0f} at the median, "
-            f"from {counts.min():,} to {counts.max():,}."
-        )
-        if self.short:
-            yield f"{self.short:,} have fewer donors than k, and use all that there are."
+        yield from self.matching.lines()
         support = self.support
         yield (
             f"Effective sample size: {support.effective_treated:,.0f} treated and "
@@ -144,11 +151,11 @@ class Summary:
             f"{support.heaviest_reuse:,.1f} units."
         )
         bias = f"matching's bias is at most about {self._show(support.matching_bias_bound)}."
-        if self.epsilon is None:
+        if (epsilon := self.matching.rules.epsilon) is None:
             yield f"Plain {bias}"
         else:
             yield (
-                f"If, as epsilon says, this geometry's distances are within {self.epsilon:g} of "
+                f"If, as epsilon says, this geometry's distances are within {epsilon:g} of "
                 f"the true ones, in the outcome's units, then plain {bias}"
             )
 
@@ -161,12 +168,8 @@ class Summary:
             yield f"{doubtful:,.0f} have stand-ins whose error may be too large."
         if support.abstained and math.isfinite(support.answered_estimate):
             yield (
-                f"Effect among the answered units alone, which is not the {self.estimand}: "
+                "Effect among the answered units alone, which is not the "
+                f"{self.matching.estimand}: "
                 f"{self._show(support.answered_estimate)} ({self._show(support.answered_conf_low)} "
                 f"to {self._show(support.answered_conf_high)}), by corrected matching."
             )
-
-    def _balance(self) -> Iterator[str]:
-        for stage in ("before", "matched", "weighted"):
-            sizes = self.balance[f"smd_{stage}"].abs().fillna(0)
-            yield f"Largest standardised difference, {stage}: {sizes.max():.2f} ({sizes.idxmax()})."

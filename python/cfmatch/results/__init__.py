@@ -1,7 +1,8 @@
 """The classes that users hold."""
 
+from cfmatch.results.design import Design
 from cfmatch.results.representation import Representation
 from cfmatch.results.result import Result
 from cfmatch.results.trial_result import TrialResult
 
-__all__ = ["Representation", "Result", "TrialResult"]
+__all__ = ["Design", "Representation", "Result", "TrialResult"]

@@ -11,6 +11,7 @@ from cfmatch.diagnostics.overlap import lacks_support, target_weights
 from cfmatch.errors import InputError
 from cfmatch.geometry import NAMED, Embedding
 from cfmatch.inference import conformal, matching, scores
+from cfmatch.inference.population import Population, many_strata
 from cfmatch.inference.trust import Errors, Trust, decide, estimated_errors, guaranteed_errors
 from cfmatch.learn import (
     Nuisances,
@@ -22,12 +23,13 @@ from cfmatch.learn import (
     second_opinion,
 )
 from cfmatch.neighbors import Neighborhoods, Queries, Rules, find_neighbors
+from cfmatch.results.matches import Matches
 from cfmatch.results.settings import Settings
 
 
 def learn(cohort: Cohort, settings: Settings) -> Nuisances:
     learning = settings.learning
-    controls, treated = np.bincount(cohort.arm)
+    controls, treated = np.bincount(cohort.arm, minlength=2)
     sizes = f"There are {treated:,} treated and {controls:,} control units"
     if min(controls, treated) >= learning.smallest_arm:
         return fit_nuisances(cohort, learning)
@@ -51,10 +53,38 @@ class Analysis:
     settings: Settings
     nuisances: Nuisances
     embedding: Embedding
+    frozen: Matches | None = None  # a design's matches
+    fingerprint: str | None = None
+
+    @cached_property
+    def wanted(self) -> Floats:
+        """Each unit's weight in the estimand, before any rule."""
+        return target_weights(self.cohort, self.nuisances.own.propensity, self.settings.estimand)
+
+    @cached_property
+    def matches(self) -> Matches:
+        return self.frozen or Matches.find(
+            self.cohort, self.settings, self.embedding, self.wanted, self.pooled
+        )
+
+    @property
+    def found(self) -> Neighborhoods:
+        return self.matches.found
+
+    @cached_property
+    def dropped(self) -> Bools:
+        """Units of the estimand that have no donor. Without rules, that takes no search."""
+        rules, roles = self.settings.rules, self.cohort.roles
+        ruled = roles.exact or roles.caliper or rules.propensity_caliper or not rules.replace
+        return self.matches.dropped if ruled or self.frozen else np.zeros_like(self.cohort.arm)
 
     @cached_property
     def target(self) -> Floats:
-        return target_weights(self.cohort, self.nuisances.own.propensity, self.settings.estimand)
+        return self.wanted * ~self.dropped
+
+    @cached_property
+    def population(self) -> Population:
+        return Population.of(self.cohort, self.nuisances, self.dropped)
 
     @cached_property
     def pooled(self) -> Nuisances:
@@ -91,18 +121,13 @@ class Analysis:
         return decide(self.cohort, errors, unsupported, self.settings.abstain)
 
     @cached_property
-    def found(self) -> Neighborhoods:
-        z, own = self.embedding.points.z, self.nuisances.own
-        return self.find(z, own, self.target > 0, ~self.cohort.arm)
-
-    @cached_property
     def trust(self) -> Trust:
         cohort = self.cohort
         return self.assess(self.nuisances.own, ~cohort.arm, self.found, cohort.one_arm_level)
 
-    @cached_property
+    @property
     def matching_weights(self) -> Floats:
-        return self.target + self.found.use(self.target)
+        return self.matches.weights
 
     @cached_property
     def headline(self) -> scores.Scores:
@@ -110,7 +135,7 @@ class Analysis:
 
     @cached_property
     def _aipw(self) -> scores.Scores:
-        return scores.aipw(self.cohort, self.nuisances, self.settings.estimand)
+        return self.population.aipw(self.settings.estimand)
 
     def scores(self, estimator: str, among: Bools | None = None) -> scores.Scores:
         """The matching estimators can be confined to the target's units `among`."""
@@ -121,10 +146,17 @@ class Analysis:
             return self._aipw
         target = self.target if among is None else self.target * among
         mu, correct = own.mu, estimator == "corrected"
-        if correct and self.settings.geometry.uses_outcomes:
-            return scores.corrected(cohort, self.found, target, mu)
-        if correct:
-            mu = matching.regression_on_donors(cohort, self.matching_weights)
+        learned = self.settings.geometry.uses_outcomes
+        if not self.matches.replace:
+            weights = target + self.found.use(target)
+            if not correct:
+                mu = scores.arm_means(cohort, weights)
+            elif not learned:
+                mu = matching.regression_on_donors(cohort, weights)
+            return replace(scores.corrected(cohort, self.found, target, mu), sets=self.matches.sets)
+        if correct and learned:
+            found = scores.corrected(cohort, self.found, target, mu)
+            return replace(found, sets=many_strata(cohort))
         return matching.abadie_imbens(cohort, self.found, self.twins, target, mu, correct)
 
     @cached_property

@@ -104,7 +104,8 @@ class Representation:
 
     def _as_geometry(self) -> FromHistory:
         """Matching on φ, which no outcome of the matched table has shaped."""
-        return FromHistory(self._coordinates)
+        schema = self._model.schema
+        return FromHistory(self._coordinates, (*schema.surrogates, schema.outcome))
 
     def _coordinates(self, table: Any) -> Floats:
         return self._read(table)[1].phi

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from cfmatch.cohort.table import snapshot
 from cfmatch.diagnostics.balance import balance_table
-from cfmatch.inference.variance import Estimate
+from cfmatch.diagnostics.overlap import require_overlap
+from cfmatch.inference.variance import Estimate, effect
 from cfmatch.learn import serial_blas
 from cfmatch.report.text import Summary
 from cfmatch.results import prediction, subgroups, tables
@@ -27,13 +28,21 @@ class Result(AverageEffect):
     _effect: Estimate
     _data: Any  # the user's table, for columns that the analysis did not use
 
+    @classmethod
+    def _of(cls, analysis: Analysis, data: Any) -> "Result":
+        cohort, propensity = analysis.cohort, analysis.nuisances.own.propensity
+        require_overlap(cohort, propensity, analysis.settings.estimand, ~analysis.dropped)
+        return cls(analysis, effect(cohort, analysis.headline), snapshot(data))
+
     @property
     def _headline(self) -> tuple[Estimate, float]:
         return self._effect, self._analysis.settings.level
 
     @property
     def estimand(self) -> str:
-        return self._analysis.settings.estimand
+        """The estimand's name or, once a rule has dropped units, whose effect this is."""
+        analysis = self._analysis
+        return analysis.matches.population if analysis.dropped.any() else analysis.settings.estimand
 
     @property
     def estimates(self) -> pd.DataFrame:
@@ -61,9 +70,23 @@ class Result(AverageEffect):
         weights = pd.Series(self._analysis.embedding.learned, dtype=float, name="weight")
         return weights.sort_values(ascending=False, kind="stable")
 
-    def balance(self) -> pd.DataFrame:
+    def balance(self, *, squares: bool = False, interactions: bool = False) -> pd.DataFrame:
         """Each covariate's difference between the arms: before, matched and AIPW-weighted."""
+        if squares or interactions:
+            return self._balance_with(squares=squares, interactions=interactions)
         return self._balance.copy()
+
+    def matched_data(
+        self, *, by_set: bool = False, weight: Hashable = "weight", set: Hashable = "set"
+    ) -> Any:
+        """The user's matched rows, with matching weights and, without replacement, sets.
+
+        Args:
+            by_set: Repeat a reused donor in each set that it serves, so that every row has a set.
+            weight: The name of the added column of weights.
+            set: The name of the added column of matched sets.
+        """
+        return self._analysis.matches.data(self._data, by_set, weight, set)
 
     def explain(self, id: Hashable) -> pd.DataFrame:
         """One unit, in the first row, beside its neighbours."""
@@ -113,36 +136,32 @@ class Result(AverageEffect):
 
     @cached_property
     def _pairs(self) -> pd.DataFrame:
-        return tables.pairs_table(self._analysis)
+        return tables.pairs_table(self._analysis.matches)
 
     @cached_property
-    @serial_blas()
     def _balance(self) -> pd.DataFrame:
+        return self._balance_with()
+
+    @serial_blas()
+    def _balance_with(self, **terms: bool) -> pd.DataFrame:
         analysis = self._analysis
         after = {"matched": analysis.matching_weights, "weighted": analysis.scores("aipw").weights}
-        return balance_table(analysis.cohort, analysis.settings.estimand, after)
+        return balance_table(analysis.cohort, analysis.settings.estimand, after, **terms)
 
     def __repr__(self) -> str:
         analysis = self._analysis
-        cohort, settings, found = analysis.cohort, analysis.settings, analysis.found
-        k = settings.rules.k
+        cohort, settings = analysis.cohort, analysis.settings
         return str(
             Summary(
                 treatment=cohort.roles.treatment,
                 outcome=cohort.roles.outcome,
                 labels=cohort.labels,
                 binary=cohort.binary,
-                estimand=self.estimand,
                 estimator=settings.estimator,
-                geometry=settings.geometry.name,
-                uses_outcomes=settings.geometry.uses_outcomes,
                 level=settings.level,
                 estimates=self._estimates,
                 balance=self._balance,
-                arm_sizes=np.bincount(cohort.arm),
-                neighbor_counts=found.count[found.matched],
-                short=0 if isinstance(k, str) else int((found.count[found.matched] < k).sum()),
-                epsilon=settings.rules.epsilon,
+                matching=tables.matching_summary(analysis.matches, settings, analysis.fingerprint),
                 support=self._support,
                 notes=cohort.notes,
             )

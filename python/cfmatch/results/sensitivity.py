@@ -128,9 +128,9 @@ def _names(cohort: Cohort, benchmarks: object) -> list[Hashable] | None:
 def _benchmarks(
     analysis: Analysis, exposed: Exposure, rho: float, names: list[Hashable] | None
 ) -> pd.DataFrame:
-    settings, shares = analysis.settings, {}
+    settings, kept, shares = analysis.settings, analysis.population, {}
     if names != []:
-        shares = covariate_shares(analysis.cohort, analysis.nuisances, settings.estimand, names)
+        shares = covariate_shares(kept.cohort, kept.nuisances, settings.estimand, names)
     order = list(shares)
     if names is None:
         order.sort(key=lambda name: (strength(*shares[name], 1), shares[name]), reverse=True)
@@ -149,9 +149,9 @@ def _notes(analysis: Analysis, exposed: Exposure) -> Iterator[str]:
             "A few extreme weights make their variance hard to estimate. The bounds use its "
             "larger, plain estimate, and are rough."
         )
-    if analysis.nuisances.assignment is None:
+    if analysis.population.nuisances.assignment is None:
         yield "The propensity was given. If it truly assigned the arms, nothing confounds them."
-    if not has_risk_ratio(analysis.cohort, exposed.scores):
+    if not has_risk_ratio(exposed.cohort, exposed.scores):
         yield "The E-value is approximate: its risk ratio comes from the standardised effect."
 
 
@@ -162,9 +162,10 @@ def sensitivity(
         require_between(name, share, -1e-300, 1, "a share from 0 up to, but not including, 1")
     edge = math.nextafter(1, 2)
     require_between("rho", rho, -edge, edge, "a correlation from -1 to 1; 1 is the worst case")
-    cohort, settings, scores = analysis.cohort, analysis.settings, analysis.headline
+    settings, kept = analysis.settings, analysis.population
+    cohort, scores = kept.cohort, kept.confine(analysis.headline)
     names = _names(cohort, benchmarks)
-    exposed = exposure(cohort, analysis.nuisances, scores, settings.estimand)
+    exposed = exposure(cohort, kept.nuisances, scores, settings.estimand)
     size, found = strength(outcome_share, treatment_share, rho), effect(cohort, scores)
     to_erase, to_blur = exposed.strengths_to_zero(settings.level)
     e_value, e_value_interval = e_values(cohort, scores, settings.level)

@@ -1,12 +1,24 @@
 """The checked options of an analysis."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import timedelta
+from types import SimpleNamespace
 
-from cfmatch._checks import require_between, require_choice, require_whole
+import numpy as np
+import pandas as pd
+
+from cfmatch._checks import (
+    require_between,
+    require_choice,
+    require_flag,
+    require_weight,
+    require_whole,
+)
 from cfmatch.diagnostics.overlap import ESTIMANDS
 from cfmatch.errors import InputError
-from cfmatch.geometry import NAMED, Geometry
-from cfmatch.learn import Learning
+from cfmatch.geometry import NAMED, Geometry, Propensity
+from cfmatch.learn import Learning, Workers
 from cfmatch.neighbors import Rules
 from cfmatch.results.representation import Representation
 
@@ -23,6 +35,38 @@ def resolve_geometry(geometry: object) -> Geometry:
     return NAMED[str(geometry)]
 
 
+def _with_scale(geometry: Geometry, given: SimpleNamespace) -> tuple[Geometry, str]:
+    """The propensity geometry and the propensity caliper share one scale."""
+    scale = given.propensity_scale
+    if scale is None:
+        return geometry, geometry.scale if isinstance(geometry, Propensity) else "probability"
+    require_choice("propensity_scale", scale, ("probability", "logit"))
+    if not isinstance(geometry, Propensity):
+        if given.propensity_caliper is None:
+            raise InputError("propensity_scale needs geometry='propensity' or propensity_caliper=.")
+        return geometry, scale
+    if not isinstance(given.geometry, str) and geometry.scale != scale:
+        raise InputError(f"propensity_scale is {scale!r}, but the geometry is {geometry!r}.")
+    return Propensity(scale), scale
+
+
+def _widths(caliper: object) -> tuple[float, ...]:
+    if caliper is None:
+        return ()
+    if not isinstance(caliper, Mapping):
+        raise InputError(
+            f"caliper is {caliper!r}. Give a width for each column, as caliper={{'age': 5}}. "
+            "For a width in standard deviations of the score, use propensity_caliper=."
+        )
+    widths = []
+    for name, width in caliper.items():
+        if isinstance(width, timedelta | np.timedelta64):
+            width = pd.Timedelta(width) / pd.Timedelta(days=1)
+        require_weight(f"The caliper on {name!r}", width)
+        widths.append(float(width))
+    return tuple(widths)
+
+
 @dataclass(frozen=True)
 class Settings:
     estimand: str
@@ -32,6 +76,36 @@ class Settings:
     abstain: float | str | None
     rules: Rules
     learning: Learning
+
+    @classmethod
+    def of(cls, given: SimpleNamespace) -> "Settings":
+        """From `match`'s arguments."""
+        geometry, scale = _with_scale(resolve_geometry(given.geometry), given)
+        require_flag("replace", given.replace)
+        reuse = given.replace and given.method != "optimal"
+        k = 1 if given.k == "auto" and not (geometry.uses_outcomes and reuse) else given.k
+        rules = Rules(
+            k,
+            given.max_k,
+            given.epsilon,
+            given.threads,
+            reuse,
+            given.method,
+            _widths(given.caliper),
+            given.propensity_caliper,
+            scale,
+        )
+        learning = Learning(
+            given.outcome_model,
+            given.propensity_model,
+            given.folds,
+            given.repeats,
+            given.seed,
+            Workers(given.threads, given.progress),
+        )
+        usual = "aipw" if geometry.uses_outcomes else "corrected"
+        estimator = usual if given.estimator is None else given.estimator
+        return cls(given.estimand, given.level, estimator, geometry, given.abstain, rules, learning)
 
     def __post_init__(self) -> None:
         rules, learning = self.rules, self.learning
@@ -55,3 +129,18 @@ class Settings:
         for name, value in (("repeats", learning.repeats), ("threads", rules.threads)):
             if value is not None:
                 require_whole(name, value, 1)
+        self._check_rules()
+
+    def _check_rules(self) -> None:
+        rules = self.rules
+        require_choice("method", rules.method, ("nearest", "optimal"))
+        if rules.propensity_caliper is not None:
+            wanted = "a positive width in standard deviations of the score, such as 0.2"
+            require_between("propensity_caliper", rules.propensity_caliper, 0, float("inf"), wanted)
+        if not rules.replace and self.estimand not in ("ATT", "ATC"):
+            raise InputError(
+                f"The {self.estimand} needs a match for the units of both arms, which takes "
+                "replacement. Use replace=True with method='nearest', or the 'ATT' or 'ATC'."
+            )
+        if not rules.replace and isinstance(rules.k, str):
+            raise InputError(f"k={rules.k!r} needs replacement. Give a number of donors, as k=1.")

@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cfmatch._types import Floats, Ints
+from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort import Cohort
 from cfmatch.errors import InputError
+from cfmatch.geometry import Embedding, Propensity
+from cfmatch.geometry.coordinates import FromHistory
 from cfmatch.inference.variance import design_effects, effect, effective_sizes, log_ratio
+from cfmatch.report.matching import MatchingSummary
 from cfmatch.results.analysis import Analysis
-from cfmatch.results.settings import ESTIMATORS
+from cfmatch.results.matches import Matches
+from cfmatch.results.settings import ESTIMATORS, Settings
 
 STATUSES = ("matched", "abstained", "unmatched", "donor", "dropped")
 
@@ -31,9 +35,22 @@ def _frame(columns: dict[str, Any], index: pd.Index | None = None) -> pd.DataFra
     return pd.DataFrame(columns, index=index, copy=False)
 
 
-def status_codes(analysis: Analysis) -> Ints:
-    cases = [analysis.target == 0, ~analysis.found.matched, analysis.trust.abstains]
+def status_codes(matches: Matches, abstains: Bools | bool = False) -> Ints:
+    cases = [matches.wanted == 0, ~matches.found.matched, abstains & matches.found.matched]
     return np.select(cases, [STATUSES.index(name) for name in ("donor", "unmatched", "abstained")])
+
+
+def _statuses(cohort: Cohort, codes: Ints) -> Any:
+    return pd.Index(STATUSES).take(in_input_order(cohort, codes, STATUSES.index("dropped"))).array
+
+
+def _identities(cohort: Cohort) -> dict[str, Any]:
+    left_out = in_input_order(cohort, np.zeros_like(cohort.arm), True)
+    treated = in_input_order(cohort, cohort.arm, False)
+    return {
+        "id": cohort.ids.array.copy(),
+        "treated": pd.arrays.BooleanArray(treated, left_out) if left_out.any() else treated,
+    }
 
 
 def units_table(analysis: Analysis) -> pd.DataFrame:
@@ -47,12 +64,7 @@ def units_table(analysis: Analysis) -> pd.DataFrame:
     def column(values: Floats) -> Floats:
         return in_input_order(cohort, values)
 
-    left_out = in_input_order(cohort, np.zeros(len(effects), dtype=bool), True)
-    treated = in_input_order(cohort, cohort.arm, False)
-    status = in_input_order(cohort, status_codes(analysis), STATUSES.index("dropped"))
-    columns = {
-        "id": cohort.ids.array.copy(),
-        "treated": pd.arrays.BooleanArray(treated, left_out) if left_out.any() else treated,
+    columns = _identities(cohort) | {
         "outcome": column(cohort.y),
         "mu0": column(own.mu[:, 0]),
         "mu1": column(own.mu[:, 1]),
@@ -67,14 +79,49 @@ def units_table(analysis: Analysis) -> pd.DataFrame:
         "bias_bound": column(trust.bias_bound),
         "rmse": column(trust.rmse),
         "weight": in_input_order(cohort, analysis.headline.weights, 0.0),
-        "status": pd.Index(STATUSES).take(status).array,
+        "status": _statuses(cohort, status_codes(analysis.matches, trust.abstains)),
     }
     return _frame(columns, cohort.index)
 
 
-def pairs_table(analysis: Analysis) -> pd.DataFrame:
-    cohort, ids = analysis.cohort, analysis.cohort.ids.array
-    query, donor, weight, distance = analysis.found.pairs(np.argsort(cohort.rows))
+def design_table(matches: Matches, settings: Settings, embedding: Embedding) -> pd.DataFrame:
+    cohort, found = matches.cohort, matches.found
+    columns = _identities(cohort)
+    if isinstance(settings.geometry, Propensity):
+        columns["score"] = in_input_order(cohort, embedding.points.z[:, 0])
+    columns |= {
+        "k": in_input_order(cohort, found.count, 0),
+        "distance": in_input_order(cohort, found.distance),
+        "weight": in_input_order(cohort, matches.weights, 0.0),
+        "status": _statuses(cohort, status_codes(matches)),
+    }
+    return _frame(columns, cohort.index)
+
+
+def matching_summary(
+    matches: Matches, settings: Settings, fingerprint: str | None
+) -> MatchingSummary:
+    cohort, geometry, rules = matches.cohort, settings.geometry, settings.rules
+    learned = geometry.uses_outcomes or isinstance(rules.k, str)
+    return MatchingSummary(
+        estimand=matches.estimand,
+        geometry=geometry.name,
+        outcomes=(cohort.roles.outcome,) * learned,
+        history_outcomes=geometry.learned_from if isinstance(geometry, FromHistory) else (),
+        rules=rules,
+        exact=tuple(cohort.roles.exact),
+        calipers=dict(zip(cohort.roles.caliper, rules.caliper, strict=True)),
+        arm_sizes=np.bincount(cohort.arm),
+        used=np.bincount(cohort.arm[matches.weights > 0], minlength=2),
+        dropped=np.bincount(cohort.arm[matches.dropped], minlength=2),
+        neighbor_counts=matches.found.count[matches.found.matched],
+        fingerprint=fingerprint,
+    )
+
+
+def pairs_table(matches: Matches) -> pd.DataFrame:
+    cohort, ids = matches.cohort, matches.cohort.ids.array
+    query, donor, weight, distance = matches.found.pairs(np.argsort(cohort.rows))
     columns = {"id": ids.take(cohort.rows[query]), "match_id": ids.take(cohort.rows[donor])}
     return _frame(columns | {"weight": weight, "distance": distance})
 

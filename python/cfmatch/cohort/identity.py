@@ -1,0 +1,96 @@
+"""Whether a table holds the units that a design was made on."""
+
+import hashlib
+from dataclasses import replace
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from cfmatch._types import Floats
+from cfmatch.cohort.cohort import Cohort
+from cfmatch.cohort.wording import listed
+from cfmatch.errors import InputError
+
+
+def fingerprint(cohort: Cohort, estimand: str, matches: Floats) -> str:
+    """Of the values as the user gave them, in canonical order, so that any machine agrees."""
+    digest = hashlib.sha256(estimand.encode())
+    if cohort.roles.id is not None:
+        digest.update("\0".join(_ids(cohort)).encode())
+    features = sorted(cohort.features(), key=lambda feature: feature[0])
+    parts = [cohort.arm, cohort.weights.astype(np.float32), cohort.strata, cohort.cluster, matches]
+    for part in (*parts, *(values for _, values in features)):
+        if part is not None:
+            digest.update(np.nan_to_num(part + 0.0, nan=np.inf).astype("<f8").tobytes())
+    return digest.hexdigest()
+
+
+def same_units(design: Cohort, data: Any, interchangeable: bool) -> Cohort:
+    """`design` under the row positions of `data`, which must hold the same units.
+
+    Args:
+        design: The cohort that was matched.
+        data: The table to check.
+        interchangeable: Whether units with identical covariates play identical parts.
+    """
+    given = Cohort.from_table(data, design.given_roles)
+    if len(given.arm) != len(design.arm):
+        _refuse(f"it has {len(given.arm):,} units, and the design has {len(design.arm):,}")
+    if differing := _differences(design, given):
+        _refuse(f"the values differ in {listed(differing)}")
+    moved = (np.argsort(given.rows) != np.argsort(design.rows)).any()
+    tied = design.twin_group[-1] + 1 < len(design.arm)
+    if moved and tied and not interchangeable and design.roles.id is None:
+        raise InputError(
+            "These rows are in another order than the design's, and some are identical, so they "
+            "cannot be told apart. Restore the order, or make the design with id=."
+        )
+    return replace(
+        design,
+        **{
+            name: getattr(given, name) for name in ("rows", "n_input", "index", "ids", "covariates")
+        },
+    )
+
+
+def _ids(cohort: Cohort) -> list[str]:
+    ids = cohort.ids.take(cohort.rows)
+    # Blank rows turn whole numbers into floats.
+    whole = ids.dtype.kind == "f" and (ids == np.round(ids)).all()
+    return [str(value) for value in (ids.astype(np.int64) if whole else ids)]
+
+
+def _differences(design: Cohort, given: Cohort) -> list[object]:
+    """Names of the columns that differ. One changed value moves every row, so sort first."""
+
+    def parts(cohort: Cohort) -> dict[object, np.ndarray]:
+        roles = cohort.roles
+        named = {
+            roles.treatment: cohort.arm,
+            roles.sampling_weights: cohort.weights,
+            roles.cluster: cohort.cluster,
+            "the exact columns": cohort.strata,
+            roles.id: None if roles.id is None else pd.util.hash_array(np.array(_ids(cohort), "O")),
+        }
+        found = {n: v for n, v in named.items() if n is not None and v is not None}
+        return found | dict(cohort.features()) | dict(zip(roles.coordinates, cohort.coordinates.T))  # noqa: B905
+
+    def same(first: np.ndarray, second: np.ndarray) -> bool:
+        if first.dtype.kind != "f":
+            return bool((first == second).all())
+        # A trip through a text file may change the last digit.
+        return np.allclose(first, second, rtol=1e-13, atol=0, equal_nan=True)
+
+    ours, theirs = parts(design), parts(given)
+    if absent := [name for name in {**ours, **theirs} if (name in ours) != (name in theirs)]:
+        return absent
+    differing = [name for name in ours if not same(ours[name], theirs[name])]
+    return [n for n in differing if not same(np.sort(ours[n]), np.sort(theirs[n]))] or differing
+
+
+def _refuse(how: str) -> NoReturn:
+    raise InputError(
+        f"This table does not hold the design's rows: {how}. Pass the table that the design was "
+        "made on, with the outcomes added. Keep rows that lack an outcome, and use missing='drop'."
+    )

@@ -1,0 +1,148 @@
+"""What `design` returns."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from cfmatch.cohort.identity import fingerprint, same_units
+from cfmatch.cohort.outcome import with_outcome
+from cfmatch.diagnostics.balance import balance_table
+from cfmatch.geometry import Embedding
+from cfmatch.learn import Workers, serial_blas
+from cfmatch.report.text import DesignSummary
+from cfmatch.results import tables
+from cfmatch.results.analysis import Analysis, learn
+from cfmatch.results.matches import Matches
+from cfmatch.results.result import Result
+from cfmatch.results.settings import Settings
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Design:
+    """Matches made without any outcome, and frozen."""
+
+    _matches: Matches
+    _settings: Settings
+    _embedding: Embedding
+    _data: Any  # the user's table, for matched_data alone
+
+    @property
+    def estimand(self) -> str:
+        """Whose effect `analyze` will estimate."""
+        return self._matches.population
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A SHA-256 digest of the units and their matches, to preregister."""
+        cohort, found = self._matches.cohort, self._matches.found
+        return fingerprint(cohort, self._settings.estimand, found.signatures())
+
+    @property
+    def pairs(self) -> pd.DataFrame:
+        """One row per unit and neighbour, nearest first. Weights sum to 1 per `id`."""
+        return self._pairs.copy(deep=False)
+
+    @property
+    def units(self) -> pd.DataFrame:
+        """One row per input row, in input order."""
+        return tables.design_table(self._matches, self._settings, self._embedding)
+
+    @serial_blas()
+    def balance(self, *, squares: bool = False, interactions: bool = False) -> pd.DataFrame:
+        """Each covariate's difference between the arms, before and after matching."""
+        matches = self._matches
+        return balance_table(
+            matches.cohort,
+            matches.estimand,
+            {"matched": matches.weights},
+            squares=squares,
+            interactions=interactions,
+        )
+
+    def matched_data(
+        self,
+        data: Any = None,
+        *,
+        by_set: bool = False,
+        weight: Hashable = "weight",
+        set: Hashable = "set",
+    ) -> Any:
+        """The matched rows of the design's table, or of `data`; see `Result.matched_data`."""
+        if data is None:
+            return self._matches.data(self._data, by_set, weight, set)
+        return self._on(data).data(data, by_set, weight, set)
+
+    def analyze(
+        self,
+        data: Any,
+        outcome: Hashable,
+        *,
+        missing: str = "error",
+        level: float = 0.95,
+        estimator: str = "corrected",
+        abstain: float | str | None = "auto",
+        outcome_model: Any = None,
+        propensity_model: Any = None,
+        folds: int = 5,
+        repeats: int | None = None,
+        progress: bool | None = None,
+    ) -> Result:
+        """Estimate the effect on one outcome. The matches stay as they are.
+
+        `data` must hold the design's rows. With `missing="drop"`, rows without the outcome leave
+        their matches, and nobody takes their place. The other arguments are those of `match`.
+        """
+        learning = replace(
+            self._settings.learning,
+            outcome_model=outcome_model,
+            propensity_model=propensity_model,
+            folds=folds,
+            repeats=repeats,
+            workers=Workers(self._settings.rules.threads, progress),
+        )
+        settings = replace(
+            self._settings, level=level, estimator=estimator, abstain=abstain, learning=learning
+        )
+        with serial_blas():
+            frozen, embedding = self._on(data), self._embedding
+            known = propensity_model if isinstance(propensity_model, str) else None
+            cohort, kept = with_outcome(frozen.cohort, data, outcome, missing, known)
+            found = frozen.found if kept.all() else frozen.found.take(kept)
+            matches = replace(frozen, cohort=cohort, wanted=frozen.wanted[kept], found=found)
+            points = replace(embedding.points, z=embedding.points.z[kept])
+            matches.announce_drops()
+            analysis = Analysis(
+                cohort,
+                settings,
+                learn(cohort, settings),
+                replace(embedding, points=points),
+                matches,
+                self.fingerprint,
+            )
+            return Result._of(analysis, data)
+
+    def _on(self, data: Any) -> Matches:
+        """The same matches, under the row positions of `data`."""
+        matches = self._matches
+        # Identical rows differ in role if only some were used, or if other columns placed them.
+        interchangeable = matches.replace and not matches.cohort.coordinates.size
+        return replace(matches, cohort=same_units(matches.cohort, data, interchangeable))
+
+    @cached_property
+    def _pairs(self) -> pd.DataFrame:
+        return tables.pairs_table(self._matches)
+
+    def __repr__(self) -> str:
+        matches = self._matches
+        return str(
+            DesignSummary(
+                treatment=matches.cohort.roles.treatment,
+                labels=matches.cohort.labels,
+                matching=tables.matching_summary(matches, self._settings, self.fingerprint),
+                balance=self.balance(),
+                notes=matches.cohort.notes,
+            )
+        )

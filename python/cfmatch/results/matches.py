@@ -1,0 +1,145 @@
+"""Who was matched to whom, which a design and a result both show."""
+
+import warnings
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from cfmatch._types import Bools, Floats, Ints, totals
+from cfmatch.cohort import Cohort
+from cfmatch.cohort.table import column_names
+from cfmatch.errors import CfmatchWarning, InputError
+from cfmatch.geometry import Embedding, Propensity
+from cfmatch.learn import Nuisances
+from cfmatch.neighbors import Limits, Neighborhoods, Queries, assign, find_neighbors
+from cfmatch.results.settings import Settings
+
+_UNITS = {"ATT": "treated units", "ATC": "control units"}
+
+
+@dataclass(frozen=True)
+class Matches:
+    cohort: Cohort
+    estimand: str
+    wanted: Floats  # each unit's weight in the estimand, before any rule
+    found: Neighborhoods
+    replace: bool
+
+    @classmethod
+    def find(
+        cls,
+        cohort: Cohort,
+        settings: Settings,
+        embedding: Embedding,
+        wanted: Floats,
+        nuisances: Nuisances | None = None,
+    ) -> "Matches":
+        """`nuisances` serve only to choose k."""
+        rules, points, asking = settings.rules, embedding.points, wanted > 0
+        score = None
+        if isinstance(settings.geometry, Propensity):
+            score = points.z[:, 0]
+        elif rules.propensity_caliper is not None:
+            scorer = Propensity(rules.propensity_scale)
+            score = scorer.embed_blind(cohort, settings.learning).points.z[:, 0]
+        limits = Limits.of(cohort, rules, score)
+        if rules.replace:
+            mu = None if nuisances is None else nuisances.own.mu
+            queries = Queries.of(points.z, asking, ~cohort.arm, mu)
+            found = find_neighbors(points, cohort, nuisances, queries, rules, limits)
+        else:
+            found = assign(points, cohort, asking, rules, limits, score, settings.learning.seed)
+        return cls(cohort, settings.estimand, wanted, found, rules.replace)
+
+    @cached_property
+    def target(self) -> Floats:
+        return self.wanted * self.found.matched
+
+    @cached_property
+    def dropped(self) -> Bools:
+        return (self.wanted > 0) & ~self.found.matched
+
+    @cached_property
+    def weights(self) -> Floats:
+        return self.target + self.found.use(self.target)
+
+    @cached_property
+    def sets(self) -> Ints:
+        """Without replacement: each matched set's number, from 1 in input order; else 0."""
+        heads = np.flatnonzero(self.found.matched)
+        heads = heads[np.argsort(self.cohort.rows[heads])]
+        sets = np.zeros(len(self.wanted), dtype=np.intp)
+        sets[heads] = np.arange(1, len(heads) + 1)
+        query, donor, _, _ = self.found.pairs(heads)
+        sets[donor] = sets[query]
+        return sets
+
+    @property
+    def population(self) -> str:
+        """The estimand's name, or whose effect has taken its place."""
+        if not self.dropped.any():
+            return self.estimand
+        kept, asked = self.found.matched.sum(), np.count_nonzero(self.wanted)
+        who = _UNITS.get(self.estimand, "units")
+        return f"effect on the {kept:,} of {asked:,} {who} that were matched"
+
+    def announce_drops(self) -> None:
+        lost, kept = int(self.dropped.sum()), int(self.found.matched.sum())
+        who = _UNITS.get(self.estimand, "units")
+        problem = f"{lost:,} of {lost + kept:,} {who} have no eligible donor."
+        if lost and kept < 2:
+            raise InputError(
+                f"{problem} That leaves too few for an estimate. "
+                "Widen the calipers, or use fewer or coarser columns in exact=."
+            )
+        if lost:
+            effect = f"The estimate is the effect on the other {kept:,}, not the {self.estimand}."
+            warnings.warn(f"{problem} {effect}", CfmatchWarning, stacklevel=3)
+
+    def scaled_weights(self) -> Floats:
+        """As MatchIt scales them: before sampling weights, those of each arm average 1."""
+        cohort, weights = self.cohort, self.weights
+        used = totals(cohort.arm, cohort.weights * (weights > 0))
+        return weights * (used / totals(cohort.arm, weights))[cohort.arm.astype(int)]
+
+    def data(self, table: Any, by_set: bool, weight: Hashable, set: Hashable) -> Any:
+        """The matched rows of the user's table, in its own type."""
+        cohort, weights = self.cohort, self.scaled_weights()
+        in_order = np.argsort(cohort.rows)
+        if by_set:
+            heads = in_order[self.found.matched[in_order]]
+            query, donor, share, _ = self.found.pairs(heads)
+            numbers = np.zeros(len(weights), dtype=np.intp)
+            numbers[heads] = np.arange(1, len(heads) + 1)
+            sets = numbers[np.r_[heads, query]]
+            order = np.argsort(sets, kind="stable")
+            units = np.r_[heads, donor][order]
+            shares = np.r_[self.target[heads], self.target[query] * share]
+            added = {weight: shares[order], set: sets[order]}
+        else:
+            units = in_order[weights[in_order] > 0]
+            added = {weight: weights[units]} | ({} if self.replace else {set: self.sets[units]})
+        for role, name in (("weight", weight), ("set", set)):
+            if name in added and (name in column_names(table) or weight == set):
+                raise InputError(
+                    f"The table already has a column {name!r}. "
+                    f"Choose another name: matched_data({role}='match_{role}')."
+                )
+        return _with_columns(table, cohort.rows[units], added)
+
+
+def _with_columns(table: Any, rows: Ints, added: dict[Hashable, Any]) -> Any:
+    if isinstance(table, pd.DataFrame):
+        chosen = table.take(rows)
+        for name, values in added.items():
+            chosen[name] = values
+        return chosen
+    frame = nw.from_native(table).lazy().collect()[rows]
+    backend = frame.implementation
+    columns = [nw.new_series(str(name), values, backend=backend) for name, values in added.items()]
+    return frame.with_columns(columns).to_native()
