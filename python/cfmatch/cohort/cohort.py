@@ -80,7 +80,7 @@ class Cohort:
     def take(self, units: Bools) -> "Cohort":
         """Some of the units, encoded as before."""
         parts = {name: getattr(self, name) for name in _PER_UNIT}
-        return replace(self, **{n: None if v is None else v[units] for n, v in parts.items()})
+        return replace(self, **{n: v[units] for n, v in parts.items() if v is not None})
 
     @property
     def listed_columns(self) -> int:

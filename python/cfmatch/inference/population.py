@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cfmatch._types import Bools, Floats, Ints, totals
+from cfmatch._types import Bools, Ints, totals
 from cfmatch.cohort import Cohort
 from cfmatch.cohort.strata import MODELLED_LEVELS
 from cfmatch.inference import scores
@@ -49,7 +49,7 @@ class Population:
             whole, influence=whole.influence[self.kept], weights=whole.weights[self.kept], sets=sets
         )
 
-    def _spread(self, values: Floats) -> Floats:
+    def _spread(self, values: np.ndarray) -> np.ndarray:
         spread = np.zeros((len(self.kept), *values.shape[1:]), dtype=values.dtype)
         spread[self.kept] = values
         return spread

@@ -96,7 +96,7 @@ class Nuisances:
 
     def take(self, rows: Bools) -> "Nuisances":
         """The same models, and what they say of some rows."""
-        own = {name: None if v is None else v[rows] for name, v in vars(self.own).items()}
+        own = {name: v[rows] for name, v in vars(self.own).items() if v is not None}
         return replace(
             self,
             training=self.training.take(rows),

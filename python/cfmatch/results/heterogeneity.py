@@ -9,7 +9,8 @@ from cfmatch._checks import require_whole
 from cfmatch.errors import InputError
 from cfmatch.inference.heterogeneity import Validation, quantile_codes
 from cfmatch.inference.variance import Estimate
-from cfmatch.report.text import POPULATIONS, number, p_text, sentence
+from cfmatch.report.matching import POPULATIONS
+from cfmatch.report.text import number, p_text, sentence
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.subgroups import cells, groups_of, sizes
 
