@@ -2,6 +2,7 @@
 
 from cfmatch._core import average_models, evaluate_terms
 from cfmatch.kernels.eligibility import Eligibility, Pairs
+from cfmatch.kernels.greedy import greedy
 from cfmatch.kernels.regret import counterfactual_distance, neighbor_regret
 from cfmatch.kernels.search import Neighbors, opposite_arm_knn, search
 from cfmatch.kernels.stretches import Stretches, adaptive_k
@@ -15,6 +16,7 @@ __all__ = [
     "average_models",
     "counterfactual_distance",
     "evaluate_terms",
+    "greedy",
     "neighbor_regret",
     "opposite_arm_knn",
     "search",

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from cfmatch import _core
 from cfmatch._types import Bools, Floats
 from cfmatch.errors import InputError
+from cfmatch.kernels.eligibility import Eligibility
 
 
 @dataclass(frozen=True)
@@ -75,24 +76,47 @@ def search(
     tolerance: float = 0.0,
     slack: float = 0.0,
     threads: int | None = None,
+    eligible: Eligibility | None = None,
 ) -> Neighbors:
     """Find each query's `k` nearest donors, and every donor that ties with the last.
 
     A list holds groups of identical donors until they cover `k` donors (or all of them, if
     there are fewer), then every further group within `tolerance` of that distance.
     `metric`, `slack` and `threads` are as in `opposite_arm_knn`.
+
+    With `eligible`, only the donors that a query may have count, so its list may be short or
+    empty. Identical then means alike in coordinates, stratum and caliper values.
     """
-    return Neighbors(
-        *_core.search(
-            _floats("queries", queries, ndim=2),
-            _floats("donors", donors, ndim=2),
-            _count("k", k),
-            str(metric),
-            _margin("tolerance", tolerance),
-            _margin("slack", slack),
-            None if threads is None else _count("threads", threads),
-        )
+    options = (
+        _count("k", k),
+        str(metric),
+        _margin("tolerance", tolerance),
+        _margin("slack", slack),
+        None if threads is None else _count("threads", threads),
     )
+    if eligible is not None:
+        return Neighbors(*_core.search_eligible(_rules(queries, donors, eligible), *options))
+    sides = _floats("queries", queries, ndim=2), _floats("donors", donors, ndim=2)
+    return Neighbors(*_core.search(*sides, *options))
+
+
+def _rules(queries: ArrayLike, donors: ArrayLike, eligible: Eligibility | None) -> object:
+    """Each side's coordinates, strata and caliper values, then the widths."""
+    q, d = _floats("queries", queries, ndim=2), _floats("donors", donors, ndim=2)
+    if eligible is None:
+        return *((z, np.zeros(len(z), np.int64), np.empty((len(z), 0))) for z in (q, d)), []
+    return (
+        (q, _strata(eligible.query_strata), _floats("query_values", eligible.query_values, ndim=2)),
+        (d, _strata(eligible.donor_strata), _floats("donor_values", eligible.donor_values, ndim=2)),
+        _floats("widths", eligible.widths, ndim=1).tolist(),
+    )
+
+
+def _strata(values: ArrayLike) -> NDArray[np.int64]:
+    strata = _numbers("strata", values, ndim=1)
+    if strata.dtype.kind == "f":
+        raise InputError(f"`strata` holds {strata.dtype} values. Give whole numbers.")
+    return np.require(strata, np.int64, ["C_CONTIGUOUS", "ALIGNED"])
 
 
 def _numbers(name: str, values: ArrayLike, ndim: int) -> np.ndarray:

@@ -7,6 +7,7 @@ use fearless_simd::{f64x8, prelude::*};
 use super::Hit;
 use super::engine::{Engine, Sink};
 use super::lanes::{BLOCK, OCTET, add_exact, each_lane, first_lanes, load};
+use super::tree::Tree;
 use crate::error::Result;
 
 /// Boxes are tested one axis at a time, so below this size a scan is cheaper than a descent.
@@ -63,11 +64,13 @@ impl<'a, const SQUARED: bool> Exact<'a, SQUARED> {
         }
         self.hits.clear();
         self.next_trim = self.engine.k;
-        self.threshold = Self::power_above(radius);
+        self.threshold = power_above::<SQUARED>(radius);
         self.reach = self.threshold;
         self.waiting.push(0);
         while let Some(index) = self.waiting.pop() {
-            if self.box_power(index) > self.reach {
+            let (bounds, weights) =
+                (self.engine.donors.bounds(index), self.engine.request.metric.weights());
+            if box_power::<SQUARED>(&self.query, bounds, weights) > self.reach {
                 continue;
             }
             let node = &self.engine.donors.nodes()[index];
@@ -83,34 +86,11 @@ impl<'a, const SQUARED: bool> Exact<'a, SQUARED> {
         self.hits.sort_unstable_by_key(Hit::rank);
     }
 
-    /// Rounds as a distance does, so it never exceeds the power of a point in the box.
-    #[inline(always)]
-    fn box_power(&self, node: usize) -> f64 {
-        let axes = self.query.iter().zip(self.engine.request.metric.weights());
-        let mut power = 0.0;
-        for ((&query, weight), &[low, high]) in axes.zip(self.engine.donors.bounds(node)) {
-            let raised = if query > low { query } else { low };
-            let gap = query - if raised < high { raised } else { high };
-            power += if SQUARED { gap * gap } else { gap.abs() } * weight;
-        }
-        power
-    }
-
     #[inline(always)]
     fn scan<S: Simd>(&mut self, simd: S, positions: Range<usize>) {
         let (donors, weights) = (self.engine.donors, self.engine.request.metric.weights());
         for first in positions.clone().step_by(BLOCK) {
-            let mut powers = [f64x8::splat(simd, 0.0); 2];
-            for (axis, (&query, &weight)) in self.query.iter().zip(weights).enumerate() {
-                let values = &donors.column(axis)[first..first + BLOCK];
-                for (half, power) in powers.iter_mut().enumerate() {
-                    *power = add_exact::<S, SQUARED>(
-                        *power,
-                        load(simd, values, half * OCTET) - query,
-                        weight,
-                    );
-                }
-            }
+            let powers = block_powers::<S, SQUARED>(simd, donors, first, &self.query, weights);
             let near = powers[0].simd_le(self.threshold).to_bitmask()
                 | powers[1].simd_le(self.threshold).to_bitmask() << OCTET;
             for lane in each_lane(near & first_lanes(positions.end - first)) {
@@ -131,12 +111,52 @@ impl<'a, const SQUARED: bool> Exact<'a, SQUARED> {
         let radius = kth + self.engine.tolerance;
         self.hits.retain(|hit| hit.distance <= radius);
         self.next_trim = 2 * self.hits.len();
-        self.threshold = self.threshold.min(Self::power_above(radius));
-        self.reach = self.reach.min(Self::power_above(radius - self.engine.request.usable_slack()));
+        self.threshold = self.threshold.min(power_above::<SQUARED>(radius));
+        self.reach =
+            self.reach.min(power_above::<SQUARED>(radius - self.engine.request.usable_slack()));
     }
+}
 
-    /// At least the greatest power whose root rounds to `distance`.
-    fn power_above(distance: f64) -> f64 {
-        if SQUARED && distance >= 0.0 { distance.next_up().powi(2).next_up() } else { distance }
+/// At least the greatest power whose root rounds to `distance`.
+#[inline(always)]
+pub fn power_above<const SQUARED: bool>(distance: f64) -> f64 {
+    if SQUARED && distance >= 0.0 { distance.next_up().powi(2).next_up() } else { distance }
+}
+
+/// Rounds as a difference does, so it never exceeds the gap to a value within the bounds.
+#[inline(always)]
+pub fn gap_to(query: f64, [low, high]: [f64; 2]) -> f64 {
+    let raised = if query > low { query } else { low };
+    query - if raised < high { raised } else { high }
+}
+
+/// The powers from a query to the `BLOCK` points from `first` on.
+#[inline(always)]
+pub fn block_powers<S: Simd, const SQUARED: bool>(
+    simd: S,
+    tree: &Tree,
+    first: usize,
+    query: &[f64],
+    weights: &[f64],
+) -> [f64x8<S>; 2] {
+    let mut powers = [f64x8::splat(simd, 0.0); 2];
+    for (axis, (&query, &weight)) in query.iter().zip(weights).enumerate() {
+        let values = &tree.column(axis)[first..first + BLOCK];
+        for (half, power) in powers.iter_mut().enumerate() {
+            *power =
+                add_exact::<S, SQUARED>(*power, load(simd, values, half * OCTET) - query, weight);
+        }
     }
+    powers
+}
+
+/// Rounds as a distance does, so it never exceeds the power of a point in the box.
+#[inline(always)]
+pub fn box_power<const SQUARED: bool>(query: &[f64], bounds: &[[f64; 2]], weights: &[f64]) -> f64 {
+    let mut power = 0.0;
+    for ((&query, weight), &bounds) in query.iter().zip(weights).zip(bounds) {
+        let gap = gap_to(query, bounds);
+        power += if SQUARED { gap * gap } else { gap.abs() } * weight;
+    }
+    power
 }

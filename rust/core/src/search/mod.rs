@@ -3,26 +3,35 @@
 //! Both sides get a k-d `tree`. The `engine` takes one block of queries at a time on a `walk` of
 //! the donor tree. The `narrow` and `wide` searches filter in f32 and confirm in f64; `exact`
 //! works in f64 throughout, for the queries that they cannot settle.
+//!
+//! Under `rules`, each stratum is a problem of its own, for the `eligible` search or for `greedy`.
 
 mod distinct;
+mod eligible;
 mod engine;
 mod exact;
 mod frame;
+mod greedy;
 mod lanes;
 mod narrow;
 mod opposite;
 mod ragged;
+mod rules;
 mod scatter;
 mod tree;
 mod walk;
 mod wide;
 
+pub use eligible::search_eligible;
 pub use fearless_simd::Level as InstructionSet;
+pub use greedy::{Pair, greedy};
 pub use opposite::{Table, opposite_arm_knn};
 pub use ragged::{Neighbors, search};
+pub use rules::{Rules, Side};
 
 use crate::error::{Result, require};
 use crate::metric::Metric;
+use crate::points::Points;
 
 /// What to look for.
 #[derive(Debug, Clone)]
@@ -46,6 +55,17 @@ impl Request {
         check_margin("slack", self.slack)
     }
 
+    fn check_sides(&self, queries: Points, donors: Points) -> Result<()> {
+        require(queries.dim() == donors.dim(), || {
+            format!(
+                "`queries` has {} columns and `donors` has {}. Give both the same columns.",
+                queries.dim(),
+                donors.dim()
+            )
+        })?;
+        self.check(donors.dim())
+    }
+
     /// The slack that pruning may spend. The rest absorbs rounding.
     fn usable_slack(&self) -> f64 {
         0.99 * self.slack
@@ -66,6 +86,11 @@ struct Hit {
 }
 
 impl Hit {
+    /// Ranks after every donor at this distance.
+    fn beyond(distance: f64) -> Self {
+        Self { distance, label: u32::MAX }
+    }
+
     /// Nearest first, then lowest label. Distances are not negative, so their bits sort alike.
     #[inline(always)]
     fn rank(&self) -> u128 {

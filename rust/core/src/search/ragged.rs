@@ -10,7 +10,7 @@ use super::lanes::BLOCK;
 use super::tree::{Labels, QUERY_LEAF, Tree};
 use super::{Hit, Request, check_margin};
 use crate::cancel::Cancel;
-use crate::error::{Result, require};
+use crate::error::Result;
 use crate::memory::ensure_fits;
 use crate::points::Points;
 
@@ -37,14 +37,7 @@ pub fn search(
     tolerance: f64,
     cancel: &Cancel,
 ) -> Result<Neighbors> {
-    require(queries.dim() == donors.dim(), || {
-        format!(
-            "`queries` has {} columns and `donors` has {}. Give both the same columns.",
-            queries.dim(),
-            donors.dim()
-        )
-    })?;
-    request.check(donors.dim())?;
+    request.check_sides(queries, donors)?;
     check_margin("tolerance", tolerance)?;
     // Few queries cannot repay a deep donor tree.
     let donor_leaf = (donors.len() / queries.len().max(1) / 4).clamp(scan_size(donors.dim()), 4096);
@@ -58,20 +51,7 @@ pub fn search(
     if let (Some(queries), Some(donors)) = (&query_tree, &donor_tree) {
         lists = collect(&Engine::new(queries, donors, request, tolerance, cancel)?, &donor_groups)?;
     }
-    let mut stretches = vec![(0, 0); query_groups.sizes.len()];
-    let mut end = 0;
-    for (query, len) in lists.lengths {
-        stretches[query as usize] = (end, end + i64::from(len));
-        end += i64::from(len);
-    }
-    let (start, stop) = query_groups.of.par_iter().map(|&query| stretches[query as usize]).unzip();
-    Ok(Neighbors {
-        donor_group: donor_groups.of,
-        start,
-        stop,
-        groups: lists.groups,
-        distances: lists.distances,
-    })
+    Ok(lists.into_neighbors(&query_groups, donor_groups))
 }
 
 /// The groups of the points, and a tree of the groups if there are any.
@@ -90,7 +70,7 @@ fn index(
 
 /// Lists laid end to end.
 #[derive(Default)]
-struct Lists {
+pub struct Lists {
     /// Whose list comes next, and how long it is.
     lengths: Vec<(u32, u32)>,
     groups: Vec<u32>,
@@ -106,7 +86,47 @@ impl Lists {
         }
     }
 
-    fn append(&mut self, parts: Vec<Self>) {
+    /// `surplus` counts the entries, over all threads, of lists far longer than `usual_len`.
+    pub fn push(
+        &mut self,
+        query: u32,
+        hits: &[Hit],
+        usual_len: usize,
+        surplus: &AtomicUsize,
+    ) -> Result<()> {
+        if hits.len() > 2 * usual_len {
+            let before = surplus.fetch_add(hits.len(), Ordering::Relaxed);
+            if (before + hits.len()) / TIES_PER_CHECK > before / TIES_PER_CHECK {
+                // They are yet to be copied, into vectors that grow by doubling.
+                ensure_fits(before + hits.len(), 2 * ENTRY_BYTES)?;
+            }
+        }
+        self.lengths.push((query, hits.len() as u32));
+        self.groups.extend(hits.iter().map(|hit| hit.label));
+        self.distances.extend(hits.iter().map(|hit| hit.distance));
+        Ok(())
+    }
+
+    /// The lists must be labelled by group.
+    pub fn into_neighbors(self, queries: &Groups, donors: Groups) -> Neighbors {
+        let mut stretches = vec![(0, 0); queries.sizes.len()];
+        let mut end = 0;
+        for (query, len) in self.lengths {
+            stretches[query as usize] = (end, end + i64::from(len));
+            end += i64::from(len);
+        }
+        let of = queries.of.par_iter().with_min_len(1024);
+        let (start, stop) = of.map(|&query| stretches[query as usize]).unzip();
+        Neighbors {
+            donor_group: donors.of,
+            start,
+            stop,
+            groups: self.groups,
+            distances: self.distances,
+        }
+    }
+
+    pub fn append(&mut self, parts: Vec<Self>) {
         for part in parts {
             self.lengths.extend(part.lengths);
             self.groups.extend(part.groups);
@@ -149,34 +169,23 @@ struct Collector<'a> {
     lists: Lists,
 }
 
-impl Collector<'_> {
-    /// The engine counts groups, so it finds more than enough when some hold several donors.
-    fn needed<'h>(&self, hits: &'h [Hit]) -> &'h [Hit] {
-        let Some(sizes) = self.sizes else { return hits };
-        let mut covered = 0;
-        let last = hits.iter().position(|hit| {
-            covered += sizes[hit.label as usize] as usize;
-            covered >= self.engine.request.k
-        });
-        let Some(last) = last else { return hits };
-        let radius = hits[last].distance + self.engine.tolerance;
-        &hits[..last + hits[last..].iter().take_while(|hit| hit.distance <= radius).count()]
-    }
+/// Where sorted hits first cover `k` donors: the distance there, plus the tolerance.
+pub fn covering_radius(hits: &[Hit], sizes: &[u32], k: usize, tolerance: f64) -> f64 {
+    let mut covered = 0;
+    let last = hits.iter().find(|hit| {
+        covered += sizes[hit.label as usize] as usize;
+        covered >= k
+    });
+    last.map_or(f64::INFINITY, |hit| hit.distance + tolerance)
 }
 
 impl Sink for Collector<'_> {
-    fn accept(&mut self, query: u32, hits: &[Hit]) -> Result<()> {
-        let hits = self.needed(hits);
-        if hits.len() > 2 * self.usual_len {
-            let before = self.surplus.fetch_add(hits.len(), Ordering::Relaxed);
-            if (before + hits.len()) / TIES_PER_CHECK > before / TIES_PER_CHECK {
-                // They are yet to be copied, into vectors that grow by doubling.
-                ensure_fits(before + hits.len(), 2 * ENTRY_BYTES)?;
-            }
+    fn accept(&mut self, query: u32, mut hits: &[Hit]) -> Result<()> {
+        // The engine counts groups, so it finds more than enough when some hold several donors.
+        if let Some(sizes) = self.sizes {
+            let radius = covering_radius(hits, sizes, self.engine.request.k, self.engine.tolerance);
+            hits = &hits[..hits.partition_point(|hit| hit.distance <= radius)];
         }
-        self.lists.lengths.push((query, hits.len() as u32));
-        self.lists.groups.extend(hits.iter().map(|hit| hit.label));
-        self.lists.distances.extend(hits.iter().map(|hit| hit.distance));
-        Ok(())
+        self.lists.push(query, hits, self.usual_len, self.surplus)
     }
 }

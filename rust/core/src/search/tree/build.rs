@@ -13,6 +13,8 @@ use crate::search::lanes::BLOCK;
 
 /// Sparse columns can peel off a few points at a time. Past this depth, nodes are just halved.
 const MAX_CUT_DEPTH: usize = 64;
+/// A node is cut along a caliper column while it spans more than this many widths.
+const SLAB_WIDTHS: f64 = 2.0;
 const MIN_PARALLEL_POINTS: usize = 4096;
 
 #[derive(Default)]
@@ -27,6 +29,7 @@ pub struct Outline {
 pub fn arrange(
     columns: Vec<&mut [f64]>,
     leaf_size: usize,
+    widths: &[f64],
     request: &Request,
     cancel: &Cancel,
 ) -> Result<Outline> {
@@ -35,7 +38,8 @@ pub fn arrange(
         1 => len,
         threads => (len / (3 * threads)).max(MIN_PARALLEL_POINTS).max(leaf_size),
     };
-    let plan = Plan { request, cancel, leaf_size, task_size, scales: request.metric.scales() };
+    let scales = request.metric.scales();
+    let plan = Plan { request, cancel, leaf_size, task_size, scales, widths };
     plan.grow(columns, 0, 0)
 }
 
@@ -45,6 +49,7 @@ struct Plan<'a> {
     leaf_size: usize,
     task_size: usize,
     scales: Vec<f64>,
+    widths: &'a [f64],
 }
 
 impl Plan<'_> {
@@ -123,6 +128,16 @@ impl Task<'_> {
             let width = (bounds[1] - bounds[0]) * scale;
             if width > widest {
                 (axis, widest, span) = (index, width, bounds);
+            }
+        }
+        // Calipers go first, until a query's window meets only a few slabs. They also part ties.
+        let mut most_windows = if widest == 0.0 { 0.0 } else { SLAB_WIDTHS };
+        for (index, width) in (self.plan.scales.len()..).zip(self.plan.widths) {
+            let bounds = extent(simd, &self.columns[index][range.start..], range.len());
+            self.outline.bounds.push(bounds);
+            let windows = (bounds[1] - bounds[0]) / width;
+            if windows > most_windows {
+                (axis, widest, span, most_windows) = (index, windows, bounds, windows);
             }
         }
         let (start, len) = ((self.offset + range.start) as u32, range.len());

@@ -2,6 +2,7 @@
 
 mod build;
 mod split;
+mod stock;
 
 use std::ops::Range;
 
@@ -15,6 +16,7 @@ use crate::error::Result;
 use crate::memory::ensure_fits;
 use crate::points::Points;
 pub use split::extent;
+pub use stock::{Stock, Waiting};
 
 /// The leaf size at which a tree is also divided into blocks, and the least allowed.
 pub const QUERY_LEAF: usize = 2 * BLOCK;
@@ -72,13 +74,26 @@ impl Tree {
         request: &Request,
         cancel: &Cancel,
     ) -> Result<Self> {
+        Self::with_calipers(points, rows, labels, leaf_size, &[], request, cancel)
+    }
+
+    /// The points have a further column for each of the `widths`, which the metric leaves out.
+    fn with_calipers(
+        points: Points,
+        rows: &[u32],
+        labels: Labels,
+        leaf_size: usize,
+        widths: &[f64],
+        request: &Request,
+        cancel: &Cancel,
+    ) -> Result<Self> {
         let (dim, stride) = (points.dim(), rows.len() + BLOCK);
         ensure_fits(stride * (dim + 2), size_of::<f64>())?;
         let mut columns = vec![0.0; stride * (dim + 1)];
         let mut slices: Vec<_> =
             columns.chunks_mut(stride).map(|column| &mut column[..rows.len()]).collect();
         transpose(points, rows, labels, &mut slices, cancel)?;
-        let outline = build::arrange(slices, leaf_size, request, cancel)?;
+        let outline = build::arrange(slices, leaf_size, widths, request, cancel)?;
         Ok(Self { dim, stride, columns, outline })
     }
 
