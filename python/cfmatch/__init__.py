@@ -2,12 +2,14 @@
 
 from cfmatch import datasets, geometry, kernels
 from cfmatch.api import design, match
+from cfmatch.arms_api import match_arms
 from cfmatch.compare import compare_geometries, evaluate
 from cfmatch.errors import CfmatchError, CfmatchWarning, InputError, OverlapError
-from cfmatch.results import Design, Representation, Result, TrialResult
+from cfmatch.results import ArmsResult, Design, Representation, Result, TrialResult
 from cfmatch.trial_api import pretrain, trial_cate
 
 __all__ = [
+    "ArmsResult",
     "CfmatchError",
     "CfmatchWarning",
     "Design",
@@ -23,6 +25,7 @@ __all__ = [
     "geometry",
     "kernels",
     "match",
+    "match_arms",
     "pretrain",
     "trial_cate",
 ]

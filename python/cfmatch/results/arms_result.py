@@ -1,0 +1,116 @@
+"""What `match_arms` returns."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from cfmatch.inference.arms import ArmScores
+from cfmatch.learn import serial_blas
+from cfmatch.report.arms import ArmsSummary
+from cfmatch.results import arms_tables
+from cfmatch.results.analysis import Analysis
+from cfmatch.results.arms_prediction import predict
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ArmsResult:
+    """Every contrast, and each unit's stand-ins in every arm. Tables are built on first use."""
+
+    _scores: ArmScores
+    _analyses: tuple[Analysis, ...]  # each arm against the rest, all on the same points
+
+    @property
+    def arms(self) -> tuple[Any, ...]:
+        """The labels, the control first."""
+        return tuple(self._scores.arms.labels[arm] for arm in self._scores.arms.shown)
+
+    @property
+    def contrasts(self) -> pd.DataFrame:
+        """Each `arm` minus each earlier one, among everyone, with pointwise and joint intervals."""
+        return self._contrasts.copy()
+
+    @property
+    def means(self) -> pd.DataFrame:
+        """The mean outcome if everyone had each arm."""
+        return self._means.copy()
+
+    @property
+    def units(self) -> pd.DataFrame:
+        """For each arm in turn, one row per input row, in input order."""
+        return self._units.copy()
+
+    @property
+    def counterfactuals(self) -> pd.DataFrame:
+        """One row per input row and a column per arm; a unit's own arm holds its outcome."""
+        values = self._units["counterfactual"].to_numpy().reshape(len(self.arms), -1).T
+        columns = pd.Index(self.arms, name="arm", tupleize_cols=False)
+        return pd.DataFrame(values, self._analyses[0].cohort.index.copy(), columns, copy=True)
+
+    @property
+    def pairs(self) -> pd.DataFrame:
+        """One row per unit, arm and neighbour. Weights sum to 1 per `id` and `arm`."""
+        return self._pairs.copy()
+
+    def balance(self) -> pd.DataFrame:
+        """Each covariate's difference in each contrast: before, matched and AIPW-weighted."""
+        return self._balance.copy()
+
+    @serial_blas()
+    def explain(self, id: Hashable) -> pd.DataFrame:
+        """One unit, in the first row, beside its neighbours in every other arm."""
+        return arms_tables.explanation(self._scores.arms, self._analyses, id)
+
+    @serial_blas()
+    def predict(self, table: Any) -> pd.DataFrame:
+        """For each arm in turn, the outcome that new rows would have in it."""
+        return predict(self._scores.arms, self._analyses, table)
+
+    @property
+    def _level(self) -> float:
+        return self._analyses[0].settings.level
+
+    @cached_property
+    @serial_blas()
+    def _contrasts(self) -> pd.DataFrame:
+        return arms_tables.contrasts_table(self._scores, self._level)
+
+    @cached_property
+    @serial_blas()
+    def _means(self) -> pd.DataFrame:
+        return arms_tables.means_table(self._scores, self._level)
+
+    @cached_property
+    @serial_blas()
+    def _units(self) -> pd.DataFrame:
+        return arms_tables.units_table(self._scores, self._analyses)
+
+    @cached_property
+    @serial_blas()
+    def _pairs(self) -> pd.DataFrame:
+        return arms_tables.pairs_table(self._scores.arms, self._analyses)
+
+    @cached_property
+    @serial_blas()
+    def _balance(self) -> pd.DataFrame:
+        return arms_tables.balance_table(self._scores, self._analyses)
+
+    def __repr__(self) -> str:
+        cohort = self._analyses[0].cohort
+        with serial_blas():
+            support = arms_tables.support_table(self._scores.arms, self._analyses)
+        return str(
+            ArmsSummary(
+                treatment=cohort.roles.treatment,
+                outcome=cohort.roles.outcome,
+                binary=cohort.binary,
+                level=self._level,
+                contrasts=self._contrasts,
+                means=self._means,
+                support=support,
+                balance=self._balance,
+                notes=cohort.notes,
+            )
+        )
