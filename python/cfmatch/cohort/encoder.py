@@ -9,6 +9,7 @@ import numpy as np
 from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort.coding import Coding, Covariate
 from cfmatch.cohort.table import Columns, Table
+from cfmatch.cohort.threads import in_threads
 from cfmatch.errors import InputError
 
 MAX_COLUMNS = 50_000
@@ -65,19 +66,26 @@ class Encoder:
         return np.array([unit for coding in self.kept for unit in coding.units])[self.columns].T
 
 
-def encode(covariates: Sequence[Covariate], columns: Bools, order: Ints) -> Floats:
+def encode(
+    covariates: Sequence[Covariate], columns: Bools, order: Ints, threads: int | None = 1
+) -> Floats:
     """The chosen coded columns, with the rows in `order`."""
     _check_size(covariates, len(order))
     place = np.empty_like(order)
     place[order] = np.arange(len(order))
     edges = np.cumsum([0, *(len(covariate.coding.names) for covariate in covariates)])
     x = np.empty((len(order), columns.sum()))
+    row = np.dtype((np.void, x.itemsize * x.shape[1]))  # moved as one item
+
     # Reading in input order and scattering whole rows misses the cache once a row, not once a cell.
-    for rows in _blocks(x):
+    def write(rows: slice) -> None:
         block = np.empty((edges[-1], len(place[rows])))
         for covariate, start, stop in zip(covariates, edges, edges[1:], strict=False):
             covariate.coding.write(covariate.raw[rows], block[start:stop])
-        x[place[rows]] = (block if columns.all() else block[columns]).T
+        chosen = block if columns.all() else block[columns]
+        x.view(row).put(place[rows], np.ascontiguousarray(chosen.T).view(row))
+
+    in_threads(write, _blocks(x), threads)
     return x
 
 

@@ -9,9 +9,11 @@ import numpy as np
 from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort.coding import Covariate
 from cfmatch.cohort.encoder import Encoder, encode, standardize
-from cfmatch.cohort.order import Hashes, dense_ranks, hash_rows
+from cfmatch.cohort.order import Hashes, hash_rows
 from cfmatch.cohort.redundancy import informative_columns, refuse_wild_values
 from cfmatch.cohort.separation import one_arm_levels, refuse_separation
+from cfmatch.cohort.sorting import dense_ranks
+from cfmatch.cohort.threads import in_threads
 from cfmatch.cohort.wording import counted, listed
 from cfmatch.errors import InputError
 
@@ -27,7 +29,10 @@ class Matrix:
 
 
 def build_matrix(
-    covariates: Sequence[Covariate], arm: Bools | None, sort: Callable[[Hashes], Ints]
+    covariates: Sequence[Covariate],
+    arm: Bools | None,
+    sort: Callable[[Hashes], Ints],
+    threads: int | None = 1,
 ) -> Matrix:
     """Encode the covariates. `sort` turns the rows' hashes into their order."""
     kept = [covariate for covariate in covariates if covariate.varies]
@@ -39,24 +44,24 @@ def build_matrix(
         )
     if arm is not None:
         refuse_separation(kept, arm)
-    ranks = [dense_ranks(covariate.raw) for covariate in kept]
 
     def arrange(columns: Bools) -> tuple[Hashes, Ints, Floats, Floats, Floats]:
-        hashes = hash_rows(ranks)
+        hashes = hash_rows(in_threads(dense_ranks, [c.raw for c in kept], threads))
         order = sort(hashes)
-        x = encode(kept, columns, order)
+        x = encode(kept, columns, order, threads)
         return hashes, order, x, *standardize(x)
 
     # Collinearity is judged on sorted rows too, so that no rounding depends on the input's order.
     columns = np.ones(sum(len(covariate.coding.names) for covariate in kept), dtype=bool)
     hashes, order, x, mean, sd = arrange(columns)
-    refuse_wild_values(x, [name for covariate in kept for name in covariate.coding.names])
+    names = [name for covariate in kept for name in covariate.coding.names]
+    refuse_wild_values(x, names, ranges=1 / sd)  # as coded, every column runs from 0 to 1
     informative = informative_columns(x, mean, [covariate.coding for covariate in kept])
     needed = [own.any() for own in informative]
     collinear = [c.coding.name for c, need in zip(kept, needed, strict=True) if not need]
     if not all(own.all() for own in informative):
         del x
-        kept, ranks = list(compress(kept, needed)), list(compress(ranks, needed))
+        kept = list(compress(kept, needed))
         columns = np.concatenate(list(compress(informative, needed)))
         hashes, order, x, mean, sd = arrange(columns)
 

@@ -44,12 +44,18 @@ def read_numbers(column: pd.Series) -> Numbers:
 def numbers_if_any(column: pd.Series) -> Numbers | None:
     """The column's numbers, or None if it holds text."""
     numbers = _convert(column)
-    if numbers is not None and (infinite := np.abs(numbers.values) > _AS_GOOD_AS_INFINITE).any():
+    if numbers is not None and _magnitude(numbers.values) > _AS_GOOD_AS_INFINITE:
+        infinite = np.abs(numbers.values) > _AS_GOOD_AS_INFINITE
         raise InputError(
             f"Column {column.name!r} holds {listed(column[infinite].unique())}, infinite or too "
             f"large to use, in {located(column, infinite)}. Correct them, or make them missing."
         )
     return numbers
+
+
+def _magnitude(values: Floats) -> float:
+    """The largest absolute value that is not missing, found without copying the column."""
+    return float(max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)))
 
 
 def _convert(column: pd.Series) -> Numbers | None:
@@ -78,7 +84,7 @@ def _convert(column: pd.Series) -> Numbers | None:
 def _from_exact(values: np.ndarray) -> Numbers:
     """Integers or decimals, which may have more digits than a float."""
     rounded = values.astype(np.float64)
-    if not _EXACT_IN_FLOAT <= np.abs(rounded).max() < np.inf:
+    if not _EXACT_IN_FLOAT <= _magnitude(rounded) < np.inf:
         return Numbers(rounded)
     origin = int(values.min())
     shifted = values - origin

@@ -6,23 +6,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cfmatch._types import Bools, Ints
+from cfmatch._types import Ints
+from cfmatch.cohort.sorting import dense_ranks, rough_order
 
 Hashes = NDArray[np.uint64]
 _BLOCK = 2**15  # rows whose hashes stay in cache
-
-
-def dense_ranks(values: np.ndarray) -> NDArray[np.uint32]:
-    """0 for the smallest value, 1 for the next, and so on; missing comes last."""
-    if values.dtype.kind == "f" and (missing := np.isnan(values)).any():
-        values = np.where(missing, np.inf, values)
-    order = np.argsort(values)
-    ascending = values[order]
-    steps = np.zeros(len(values), dtype=np.uint32)
-    steps[1:] = ascending[1:] != ascending[:-1]
-    ranks = np.empty_like(steps)
-    ranks[order] = np.cumsum(steps, out=steps)
-    return ranks
 
 
 def hash_rows(ranks: Sequence[NDArray[np.uint32]]) -> Hashes:
@@ -59,19 +47,13 @@ def number_clusters(labels: Ints, hashes: Hashes, keys: Sequence[np.ndarray]) ->
 
 def canonical_order(hashes: Hashes, keys: Sequence[np.ndarray], ids: pd.Series | None) -> Ints:
     """Rows by hash, then by each key in turn, then by id."""
-    order = np.argsort(hashes)
-    tied = _has_equal_neighbor(hashes[order])
+    order, tied = rough_order(hashes.copy())
     rows = np.sort(order[tied])
     ranked = [key[rows] for key in (hashes, *keys)]
     if ids is not None:
         ranked.append(pd.factorize(ids.iloc[rows].to_numpy(), sort=True)[0])
     order[tied] = rows[np.lexsort(ranked[::-1])]
     return order
-
-
-def _has_equal_neighbor(ascending: Hashes) -> Bools:
-    same = ascending[1:] == ascending[:-1]
-    return np.r_[same, False] | np.r_[False, same]
 
 
 def _mix(values: Hashes) -> Hashes:

@@ -12,9 +12,10 @@ from cfmatch.errors import InputError
 _UNEXPLAINED = 1e-12
 
 
-def refuse_wild_values(x: Floats, names: Sequence[str]) -> None:
+def refuse_wild_values(x: Floats, names: Sequence[str], ranges: Floats | None = None) -> None:
     """Beside a value this far out, the rest of a column would pass for rounding error."""
-    ranges = np.fmax.reduce(x) - np.fmin.reduce(x)
+    if ranges is None:
+        ranges = np.fmax.reduce(x) - np.fmin.reduce(x)
     for name, sample, whole in zip(names, x[:1000].T, ranges, strict=True):
         values = np.unique(sample[~np.isnan(sample)])
         if len(values) >= 20 and whole > 1e5 * np.ptp(np.quantile(values, [0.1, 0.9])):

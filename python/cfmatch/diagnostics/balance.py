@@ -1,56 +1,93 @@
 """How alike the arms are, before and after weighting."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from threading import Event
 
 import numpy as np
 import pandas as pd
 
+from cfmatch._checks import require_flag
 from cfmatch._types import Bools, Floats
 from cfmatch.cohort import Cohort
-from cfmatch.diagnostics.terms import balance_terms
+from cfmatch.cohort.threads import in_threads
+from cfmatch.diagnostics.ecdf import ks_distances
+from cfmatch.diagnostics.terms import Terms, balance_terms, is_indicator
+from cfmatch.learn import serial_blas
 
 
-def _moments(values: Floats, weights: Floats, binary: bool) -> tuple[float, float]:
-    """The weighted mean and unbiased variance; p(1 − p) for a 0/1 column."""
-    if not weights.sum() > 0:
-        return np.nan, np.nan
-    if np.ptp(used := values[weights > 0]) == 0:
-        return float(used[0]), 0.0  # rounding must not pass for spread
-    share = weights / weights.sum()
-    mean = float(share @ values)
-    spread = float(share @ (values - mean) ** 2)
-    return mean, spread if binary else spread / max(1 - share @ share, 1e-300)
+@dataclass(frozen=True)
+class _Arm:
+    """One arm under one weighting."""
+
+    units: slice
+    total: float
+    share: Floats  # sums to 1; NaN when no unit has weight
+    heaviest: int
+    concentration: float  # the sum of the squared shares
+
+    @classmethod
+    def of(cls, units: slice, weights: Floats) -> "_Arm":
+        if not (total := weights[units].sum()) > 0:
+            return cls(units, 0.0, np.full(len(weights[units]), np.nan), -1, np.nan)
+        share = weights[units] / total
+        return cls(units, total, share, int(share.argmax()), float(share @ share))
+
+    def moments(self, values: Floats) -> tuple[float, float, float]:
+        """An origin, the mean's distance from it, and the mean squared deviation."""
+        if not self.total:
+            return np.nan, np.nan, np.nan
+        # From a unit's own value, an offset costs no precision and a constant has no spread.
+        origin = values[self.units][self.heaviest]
+        apart = values[self.units] - origin
+        apart -= (mean := self.share @ apart)
+        return origin, float(mean), float(self.share @ np.square(apart, out=apart))
 
 
-def _compare(
-    values: Floats, arm: Bools, weightings: Mapping[str, Floats], estimand: str
-) -> dict[str, float]:
-    binary = bool(((values == 0) | (values == 1)).all())
-    order = np.argsort(values)
-    origin = values[order[len(order) // 2]]  # a large offset must not cost precision
-    run_ends = np.r_[np.diff(values[order]) > 0, True]
-    arms = [np.flatnonzero(arm == a) for a in (0, 1)]
-    shifted = [values[rows] - origin for rows in arms]
+Stages = Mapping[str, tuple[_Arm, _Arm]]  # control, treated
+
+
+def _variance(spread: float, concentration: float, binary: bool) -> float:
+    """Unbiased, but p(1 − p) for a 0/1 column."""
+    return spread if binary else spread / max(1 - concentration, 1e-300)
+
+
+def _within_arms(arms: tuple[_Arm, _Arm], spreads: Sequence[float], binary: bool) -> float:
+    """The variance about each arm's own mean, the arms counting by their size."""
+    parts = np.array([arm.total for arm in arms]) / sum(arm.total for arm in arms)
+    return _variance(parts @ spreads, parts**2 @ [arm.concentration for arm in arms], binary)
+
+
+def _compare(values: Floats, stages: Stages, estimand: str) -> dict[str, float]:
+    binary = is_indicator(values)
     row: dict[str, float] = {}
-    for stage, weights in weightings.items():
-        (mean0, var0), (mean1, var1) = (
-            _moments(part, weights[rows], binary) for part, rows in zip(shifted, arms, strict=True)
+    for stage, arms in stages.items():
+        (origin0, origin1), (mean0, mean1), spreads = zip(
+            *(arm.moments(values) for arm in arms), strict=True
         )
-        if not row:
-            pooled = (var0 + var1) / 2
-            scale = np.sqrt({"ATT": var1, "ATC": var0}.get(estimand, pooled) or pooled)
-            row |= {"mean_treated": mean1 + origin, "mean_control": mean0 + origin}
-        elif stage == "matched":
-            row |= {"mean_treated_matched": mean1 + origin, "mean_control_matched": mean0 + origin}
-        totals = np.bincount(arm, weights, minlength=2)
+        var0, var1 = (_variance(spreads[a], arms[a].concentration, binary) for a in (0, 1))
+        gap = (origin1 - origin0) + (mean1 - mean0)
+        if stage == "before":
+            variance = {"ATT": var1, "ATC": var0}.get(estimand, (var0 + var1) / 2)
+            scale = np.sqrt(variance or _within_arms(arms, spreads, binary))
+        suffix = "" if stage == "before" else f"_{stage}"
+        row[f"mean_treated{suffix}"] = origin1 + mean1
+        row[f"mean_control{suffix}"] = origin0 + mean0
         with np.errstate(divide="ignore", invalid="ignore"):
-            steps = weights / np.where(arm, totals[1], -totals[0])
+            row[f"smd_{stage}"] = 0.0 if gap == 0 else gap / scale
             row[f"variance_ratio_{stage}"] = np.nan if binary else np.divide(var1, var0)
-            row[f"ks_{stage}"] = np.abs(np.cumsum(steps[order])[run_ends]).max()
-            row[f"smd_{stage}"] = 0.0 if mean1 == mean0 else (mean1 - mean0) / scale
+        row[f"ks_{stage}"] = abs(gap)
+    if not binary:
+        shares = {
+            f"ks_{stage}": (control.share, treated.share)
+            for stage, (control, treated) in stages.items()
+            if not np.isnan(row[f"ks_{stage}"])
+        }
+        row.update(zip(shares, ks_distances(values, list(shares.values())), strict=True))
     return row
 
 
+@serial_blas()
 def balance_table(
     cohort: Cohort,
     estimand: str,
@@ -60,29 +97,47 @@ def balance_table(
     interactions: bool = False,
     threads: int | None = None,
 ) -> pd.DataFrame:
-    """One row per covariate, level or missingness indicator, scaled by the unmatched sample."""
-    weightings = {"before": cohort.weights, **after}
-    names, rows = [], []
-    for name, values in balance_terms(cohort, squares, interactions):
-        seen = ~np.isnan(values)
-        if not seen.any():
-            continue
-        kept = slice(None) if seen.all() else seen
-        parts = {stage: weights[kept] for stage, weights in weightings.items()}
-        names.append(name)
-        rows.append(_compare(values[kept], cohort.arm[kept], parts, estimand))
-    measures = [
-        f"{kind}_{stage}" for kind in ("smd", "variance_ratio", "ks") for stage in weightings
-    ]
-    index = pd.Index(names, name="covariate", tupleize_cols=False)
-    return pd.DataFrame(
-        rows,
-        index=index,
-        columns=[
-            "mean_treated",
-            "mean_control",
-            "mean_treated_matched",
-            "mean_control_matched",
-            *measures,
-        ],
-    )
+    """One row per covariate, level or missingness indicator, scaled by the unmatched sample.
+
+    The weights in `after` include the sampling weights. Those named "matched" get their means.
+    """
+    require_flag("squares", squares)
+    require_flag("interactions", interactions)
+    units = np.r_[np.flatnonzero(~cohort.arm), np.flatnonzero(cohort.arm)]
+    batches = balance_terms(cohort, units, squares, interactions)
+    arm = cohort.arm[units]
+    weights = {stage: each[units] for stage, each in {"before": cohort.weights, **after}.items()}
+
+    def weigh(seen: Bools | slice) -> Stages:
+        controls = np.count_nonzero(~arm[seen])
+        return {
+            stage: (
+                _Arm.of(slice(controls), each[seen]),
+                _Arm.of(slice(controls, None), each[seen]),
+            )
+            for stage, each in weights.items()
+        }
+
+    everyone, abandoned = weigh(slice(None)), Event()
+
+    def measure(batch: Callable[[], Terms]) -> list[tuple[str, dict[str, float]]]:
+        rows = []
+        for name, values in batch():
+            if abandoned.is_set():
+                break
+            if (seen := ~np.isnan(values)).all():
+                rows.append((name, _compare(values, everyone, estimand)))
+            elif seen.any():
+                rows.append((name, _compare(values[seen], weigh(seen), estimand)))
+        return rows
+
+    try:
+        measured = in_threads(measure, batches, threads)
+    finally:
+        abandoned.set()  # after Ctrl-C, a long batch must not run on
+    names, rows = zip(*(row for batch in measured for row in batch), strict=True)
+    means = ["mean_treated", "mean_control"]
+    means += [f"{mean}_matched" for mean in means if "matched" in after]
+    measures = [f"{kind}_{stage}" for kind in ("smd", "variance_ratio", "ks") for stage in weights]
+    index = pd.Index(list(names), name="covariate", tupleize_cols=False)
+    return pd.DataFrame(list(rows), index=index, columns=[*means, *measures])

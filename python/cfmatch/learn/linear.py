@@ -31,10 +31,15 @@ def principal_axes(x: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """
     x = x * np.sqrt(weights)[:, None]
     wide = x.shape[1] > len(x)
-    squares, axes = np.linalg.eigh(x @ x.T if wide else x.T @ x)
-    kept = np.flatnonzero(squares > _NO_VARIANCE * len(squares) ** 0.5 * squares[-1])[::-1]
-    squares, axes = squares[kept], axes[:, kept]
+    squares, axes = gram_axes(x @ x.T if wide else x.T @ x)
     return squares, x.T @ axes / np.sqrt(squares) if wide else axes
+
+
+def gram_axes(gram: Floats) -> tuple[Floats, Floats]:
+    """The eigenvalues that are more than rounding, largest first, and their eigenvectors."""
+    squares, axes = np.linalg.eigh(gram)
+    kept = np.flatnonzero(squares > _NO_VARIANCE * len(squares) ** 0.5 * squares[-1])[::-1]
+    return squares[kept], axes[:, kept]
 
 
 @dataclass(frozen=True)
