@@ -25,7 +25,7 @@ class Heterogeneity:
     _slope: Estimate
     _quantiles: pd.DataFrame
     _targeting: pd.DataFrame
-    _estimand: str
+    _population: str
     _level: float
 
     @property
@@ -60,7 +60,7 @@ class Heterogeneity:
         return self._targeting.copy()
 
     def __repr__(self) -> str:
-        title = f"Differences in the effect among {POPULATIONS[self._estimand]}, judged out of fold"
+        title = f"Differences in the effect among {self._population}, judged out of fold"
         caution = "That does not show that the effect is constant."
         if np.isnan(self.slope):
             return f"{title}\n  The model predicts one effect for every unit.\n  {caution}"
@@ -93,7 +93,7 @@ def heterogeneity(analysis: Analysis, groups: int) -> Heterogeneity:
         validation.slope(),
         _quantiles(validation, groups, settings.level),
         _targeting(validation, settings.level),
-        settings.estimand,
+        POPULATIONS[settings.estimand] + ", of those matched" * bool(analysis.dropped.any()),
         settings.level,
     )
 
