@@ -49,3 +49,14 @@ def average_models(
     seed: int,
 ) -> tuple[Floats, Floats, Floats]: ...
 def evaluate_terms(columns: Floats, factors: Floats) -> Floats: ...
+def match_on_line(
+    units: Floats, is_query: Bools, widths: list[float], k: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
+def best_offers(
+    buyers: tuple[Floats, NDArray[np.integer], NDArray[np.integer]],
+    sellers: tuple[Floats, NDArray[np.integer], NDArray[np.integer]],
+    metric: str,
+    widths: list[float],
+    scale: float,
+    threads: int | None,
+) -> tuple[NDArray[np.int64], NDArray[np.int64], Floats]: ...

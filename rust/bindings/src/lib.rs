@@ -4,6 +4,7 @@
 mod huge_pages;
 mod learning;
 mod neighborhoods;
+mod optimal;
 mod runtime;
 mod search;
 
@@ -13,6 +14,7 @@ use pyo3::prelude::*;
 fn _core(m: &Bound<'_, PyModule>) -> PyResult<()> {
     learning::register(m)?;
     neighborhoods::register(m)?;
+    optimal::register(m)?;
     search::register(m)?;
     Ok(())
 }

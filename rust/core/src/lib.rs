@@ -4,6 +4,7 @@ pub mod cancel;
 pub mod error;
 pub mod memory;
 pub mod metric;
+pub mod optimal;
 pub mod points;
 pub mod regret;
 pub mod search;
