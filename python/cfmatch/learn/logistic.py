@@ -42,11 +42,11 @@ def _newton(x: Floats, sign: Floats, weights: Floats, whiten: Floats) -> Floats 
     starts = [np.zeros(whiten.shape[1])]
     if len(x) > _THINNING * _ROWS_A_COLUMN * len(whiten):
         # A fit on a few of the rows spares the first passes over all of them.
-        few = (np.ascontiguousarray(each[::_THINNING]) for each in (x, sign, weights))
-        if (rough := _newton(*few, whiten)) is not None:
+        few = np.arange(0, len(x), _THINNING)
+        if (rough := _newton(x[few], sign[few], weights[few], whiten)) is not None:
             starts.insert(0, rough)
     for coefficients in starts:
-        step = np.ones_like(coefficients)
+        step: np.ndarray = np.ones_like(coefficients)
         for _ in range(_MOST_STEPS):
             if moved := np.abs(step).max() > _SAME_CURVATURE:
                 curvature = np.zeros((len(step), len(step)))
