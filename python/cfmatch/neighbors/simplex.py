@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 # The solver holds the interpreter, so a network that may take a second gets its own process.
-LARGEST_IN_PROCESS = 250_000
+LARGEST_IN_PROCESS = 150_000
 
 
 def _solve(network: tuple[Any, ...]) -> tuple[Any, Any]:

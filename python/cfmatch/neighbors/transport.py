@@ -38,8 +38,8 @@ class Edges(NamedTuple):
     column: Ints
     distance: Floats
 
-    def take(self, index: np.ndarray) -> "Edges":
-        return Edges(*(values[index] for values in self))
+    def join(self, other: "Edges") -> "Edges":
+        return Edges(*map(np.concatenate, zip(self, other, strict=True)))
 
 
 class Solution(NamedTuple):
@@ -60,14 +60,26 @@ class Transport:
 
     def solve(self, rows: Side, columns: Side) -> Solution:
         """It is quickest when the rows have fewer places than the columns."""
-        budgets = np.full(len(rows.points), 4 * PENALTY)
-        edges = self._offers(rows, columns, budgets, self._guess_prices(rows, columns))
+        every_row, every_column = np.arange(len(rows.points)), np.arange(len(columns.points))
+        budgets, prices = np.full_like(every_row, 4 * PENALTY), self._guess_prices(rows, columns)
+        edges = self._offers(rows, columns, budgets, prices, every_row, every_column)
+        row_open, column_open = np.ones(len(budgets), bool), np.ones(len(prices), bool)
         while True:
             best = self._restricted(rows, columns, edges)
-            better = self._offers(rows, columns, best.budgets, best.prices)
+            # A pair that was cleared stays so until its budget rises or its price falls.
+            row_open |= best.budgets > budgets
+            column_open |= best.prices < prices
+            budgets, prices = best.budgets, best.prices
+            market = (rows, columns, budgets, prices)
+            better = self._offers(*market, every_row[row_open], every_column).join(
+                self._offers(*market, every_row[~row_open], every_column[column_open])
+            )
             if len(better.row) == 0:
                 return best
-            edges = Edges(*map(np.concatenate, zip(edges, better, strict=True)))
+            edges = edges.join(better)
+            # Units that got offers may have hit their limit.
+            row_open = np.isin(every_row, better.row)
+            column_open = np.isin(every_column, better.column)
 
     def _guess_prices(self, rows: Side, columns: Side) -> Ints:
         """What the rows of a thinned problem would pay for each column."""
@@ -85,11 +97,14 @@ class Transport:
         terms = (self.metric, self.widths, self.scale, self.threads)
         return Edges(*best_offers(buyers, sellers, *terms))
 
-    def _offers(self, rows: Side, columns: Side, budgets: Ints, prices: Ints) -> Edges:
-        """Pairs with a negative reduced cost: some, if there are any."""
-        buyers = (rows.points, budgets, OFFERS + 2 * (rows.places - 1))
-        sellers = (columns.points, prices, 2 * OFFERS + 2 * (columns.places - 1))
-        return self._search(buyers, sellers)
+    def _offers(
+        self, rows: Side, columns: Side, budgets: Ints, prices: Ints, i: Ints, j: Ints
+    ) -> Edges:
+        """Pairs of rows `i` and columns `j` with a negative reduced cost: some, if any exist."""
+        buyers = (rows.points[i], budgets[i], OFFERS + 2 * (rows.places[i] - 1))
+        sellers = (columns.points[j], prices[j], 2 * OFFERS * columns.places[j])
+        row, column, distance = self._search(buyers, sellers)
+        return Edges(i[row], j[column], distance)
 
     def _costs(self, distance: Floats) -> Ints:
         return (distance * self.scale).astype(np.int64)
