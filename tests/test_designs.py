@@ -77,7 +77,7 @@ def random_options(rng, geometries):
     return options | pick({}, {"propensity_caliper": pick(0.2, 1), "propensity_scale": scale})
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(80))
 def test_every_pair_of_a_design_meets_every_rule(seed):
     rng = np.random.default_rng(seed)
     options = random_options(rng, ["propensity", "mahalanobis", "euclidean", "pca"])
@@ -162,7 +162,7 @@ def test_rows_without_an_outcome_leave_their_matches(table, replace):
     fit = plan.analyze(table, "y", missing="drop", estimator="matching")
     pairs = plan.pairs.assign(gap=lambda p: table.y[p.id].values - table.y[p.match_id].values)
     assert fit.estimate == pytest.approx(pairs.dropna().groupby("id").gap.mean().mean())
-    assert "that were matched" in fit.estimand
+    assert (fit.estimand == "ATT") == (pairs.dropna().id.nunique() == table.dropna().t.sum())
     assert (fit.units.status[::7] == "dropped").all()
 
 

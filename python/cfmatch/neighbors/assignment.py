@@ -1,11 +1,14 @@
 """Matching without replacement."""
 
+from typing import Any
+
 import numpy as np
 
 from cfmatch import kernels
 from cfmatch._types import Bools, Floats
 from cfmatch.cohort import Cohort
 from cfmatch.neighbors.neighborhoods import Neighborhoods, Points
+from cfmatch.neighbors.optimal import optimal
 from cfmatch.neighbors.rules import Limits, Rules
 
 
@@ -31,10 +34,12 @@ def assign(
         queries = queries[np.argsort(-scarcity, kind="stable")]
     sides = points.z[queries], points.z[donors], int(rules.k)
     eligible = None if limits is None else limits.between(queries, donors)
-    options = {"metric": points.metric, "eligible": eligible, "threads": rules.threads}
+    options: dict[str, Any] = {
+        "metric": points.metric,
+        "eligible": eligible,
+        "threads": rules.threads,
+    }
     if rules.method == "optimal":
-        from cfmatch.neighbors.optimal import optimal
-
         pairs = optimal(*sides, **options)
     else:
         pairs = kernels.greedy(*sides, closest_first=score is None, **options)

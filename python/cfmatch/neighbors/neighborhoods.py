@@ -68,7 +68,7 @@ class Neighborhoods:
                 metric=points.metric,
                 tolerance=points.tolerance,
                 threads=threads,
-                **({} if limits is None else {"eligible": limits.between(asking, donors)}),
+                eligible=None if limits is None else limits.between(asking, donors),
             )
             first_group, first_entry = int(group.max()) + 1, sum(map(len, groups))
             start[asking], stop[asking] = found.start + first_entry, found.stop + first_entry
