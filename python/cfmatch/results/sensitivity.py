@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from cfmatch._checks import require_between
 from cfmatch.cohort import Cohort
 from cfmatch.cohort.wording import listed
 from cfmatch.errors import InputError
+from cfmatch.inference.scores import Scores
 from cfmatch.inference.sensitivity import (
     Exposure,
     Pair,
@@ -23,6 +25,7 @@ from cfmatch.inference.sensitivity import (
 from cfmatch.inference.variance import effect
 from cfmatch.report.text import aligned, number, sentence
 from cfmatch.results.analysis import Analysis
+from cfmatch.results.gamma import Gamma, rosenbaum
 
 _SHOWN = 5
 _COLUMNS = ["outcome_share", "treatment_share", "low", "high", "conf_low", "conf_high"]
@@ -47,6 +50,17 @@ class Sensitivity:
     e_value_interval: float
     notes: tuple[str, ...]
     _benchmarks: pd.DataFrame
+    _gamma: Gamma
+
+    @property
+    def gamma(self) -> float:
+        """Rosenbaum's Γ: the largest odds ratio of treatment in a set at which the test rejects."""
+        return self._gamma.value
+
+    @property
+    def gamma_bounds(self) -> pd.DataFrame:
+        """The largest two-sided p-value at a few values of Γ; empty where `gamma` is NaN."""
+        return self._gamma.table()
 
     @property
     def benchmarks(self) -> pd.DataFrame:
@@ -61,6 +75,8 @@ class Sensitivity:
         blocks = [[title, *map(sentence, self._findings())]]
         if len(self._benchmarks):
             blocks.append(["A confounder as strong as an observed covariate", *self._table()])
+        if not math.isnan(self.gamma):
+            blocks.append(["Rosenbaum's Γ", *self._gamma.lines(self.level)])
         if self.notes:
             blocks.append(["Notes", *map(sentence, self.notes)])
         return "\n\n".join(map("\n".join, blocks))
@@ -155,6 +171,15 @@ def _notes(analysis: Analysis, exposed: Exposure) -> Iterator[str]:
         yield "The E-value is approximate: its risk ratio comes from the standardised effect."
 
 
+def _scores(analysis: Analysis) -> Scores:
+    """Among the units that the rules keep. Unused donors bear on the bounds, and share no set."""
+    scores = analysis.population.confine(analysis.headline)
+    if scores.sets is None:
+        return scores
+    alone = scores.sets.max() + 1 + np.arange(len(scores.sets))
+    return replace(scores, sets=np.where(scores.weights > 0, scores.sets, alone))
+
+
 def sensitivity(
     analysis: Analysis, outcome_share: float, treatment_share: float, rho: float, benchmarks: object
 ) -> Sensitivity:
@@ -163,14 +188,15 @@ def sensitivity(
     edge = math.nextafter(1, 2)
     require_between("rho", rho, -edge, edge, "a correlation from -1 to 1; 1 is the worst case")
     settings, kept = analysis.settings, analysis.population
-    cohort, scores = kept.cohort, kept.confine(analysis.headline)
+    cohort, scores = kept.cohort, _scores(analysis)
     names = _names(cohort, benchmarks)
     exposed = exposure(cohort, kept.nuisances, scores, settings.estimand)
     size, found = strength(outcome_share, treatment_share, rho), effect(cohort, scores)
     to_erase, to_blur = exposed.strengths_to_zero(settings.level)
     e_value, e_value_interval = e_values(cohort, scores, settings.level)
+    gamma = rosenbaum(analysis, found.value)
     return Sensitivity(
-        estimand=settings.estimand,
+        estimand=analysis.matches.population if analysis.dropped.any() else settings.estimand,
         estimate=found.value,
         std_error=found.std_error,
         level=settings.level,
@@ -183,6 +209,7 @@ def sensitivity(
         robustness_value_interval=equal_share(to_blur, rho),
         e_value=e_value,
         e_value_interval=e_value_interval,
-        notes=tuple(_notes(analysis, exposed)),
+        notes=(*_notes(analysis, exposed), *gamma.notes),
         _benchmarks=_benchmarks(analysis, exposed, rho, names),
+        _gamma=gamma,
     )
