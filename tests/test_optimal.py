@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from cfmatch import InputError
 from cfmatch.kernels import Eligibility
-from cfmatch.neighbors import simplex
+from cfmatch.neighbors import simplex, transport
 from cfmatch.neighbors.optimal import optimal
 
 
@@ -56,6 +56,13 @@ def draw(seed, dim, most):
 def test_counts_and_total_equal_a_dense_solver(dim, most, draws):
     for seed in range(draws):
         check(*draw(seed, dim, most))
+
+
+def test_poor_candidates_cost_rounds_but_not_optimality(monkeypatch):
+    monkeypatch.setattr(transport, "OFFERS", 1)
+    monkeypatch.setattr(transport, "COARSEST", 10)
+    for seed in range(40):
+        check(*draw(seed, 3, 150))
 
 
 @pytest.mark.parametrize("dim", [1, 3])
