@@ -11,6 +11,8 @@ Done = TypeVar("Done")
 
 def in_threads(work: Callable[[Job], Done], jobs: Iterable[Job], threads: int | None) -> list[Done]:
     """The results, in the jobs' order."""
+    if threads == 1:  # another thread would not reuse the memory that this one has freed
+        return list(map(work, jobs))
     pool = ThreadPoolExecutor(threads or os.cpu_count())
     try:
         return list(pool.map(work, jobs))
