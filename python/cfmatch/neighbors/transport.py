@@ -39,7 +39,7 @@ class Edges(NamedTuple):
     distance: Floats
 
     def join(self, other: "Edges") -> "Edges":
-        return Edges(*map(np.concatenate, zip(self, other, strict=True)))
+        return Edges._make(map(np.concatenate, zip(self, other, strict=True)))
 
 
 class Solution(NamedTuple):
@@ -61,7 +61,8 @@ class Transport:
     def solve(self, rows: Side, columns: Side) -> Solution:
         """It is quickest when the rows have fewer places than the columns."""
         every_row, every_column = np.arange(len(rows.points)), np.arange(len(columns.points))
-        budgets, prices = np.full_like(every_row, 4 * PENALTY), self._guess_prices(rows, columns)
+        budgets: Ints = np.full_like(every_row, 4 * PENALTY)
+        prices = self._guess_prices(rows, columns)
         edges = self._offers(rows, columns, budgets, prices, every_row, every_column)
         row_open, column_open = np.ones(len(budgets), bool), np.ones(len(prices), bool)
         while True:
@@ -121,7 +122,7 @@ class Transport:
             (column, columns.spare, PENALTY),
         ]
         total = rows.places.sum()
-        arcs = [(edges.row, n + edges.column, total + 1, self._costs(edges.distance))]
+        arcs: list[tuple] = [(edges.row, n + edges.column, total + 1, self._costs(edges.distance))]
         arcs += [(node[room > 0], sink, room[room > 0], cost) for node, room, cost in exits]
         network = map(np.concatenate, zip(*(np.broadcast_arrays(*a) for a in arcs), strict=True))
         supply = np.concatenate([rows.places, np.zeros(m, np.int64), [-total]])
