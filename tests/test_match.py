@@ -250,8 +250,9 @@ def test_arms_that_never_meet_are_refused(table):
 def test_a_column_constant_in_the_treated_is_scaled_by_both_arms(table):
     table["d"] = np.where((table.t == 1) | (table.c > 0), 0, 3e4 * table.e)
     control = table.d[table.t == 0]
+    pooled = np.sqrt(control.var() * (len(control) - 1) / (len(table) - 1))  # as MatchIt has it
     smd = match(table).balance().smd_before["d"]
-    assert smd == pytest.approx(-control.mean() / np.sqrt(control.var() / 2))
+    assert smd == pytest.approx(-control.mean() / pooled)
 
 
 @pytest.mark.parametrize(

@@ -188,7 +188,7 @@ def _read(
         given.exact,
         tuple(given.caliper or ()),
     )
-    cohort = Cohort.from_table(given.data, roles)
+    cohort = Cohort.from_table(given.data, roles, given.threads)
     if coordinates is None and (points := geometry.read(given.data)) is not None:
         cohort = dataclasses.replace(cohort, coordinates=points[cohort.rows])
     return cohort

@@ -57,11 +57,11 @@ class Cohort:
                 value.flags.writeable = False
 
     @classmethod
-    def from_table(cls, data: Any, roles: Roles) -> "Cohort":
+    def from_table(cls, data: Any, roles: Roles, threads: int | None = 1) -> "Cohort":
         """Check a pandas, polars or Arrow table, and put its units in canonical order."""
         table = Table.read(data, roles.used)
         # The working arrays are freed before the covariates are copied.
-        fields = _read_units(table, roles)
+        fields = _read_units(table, roles, threads)
         n_input, covariate_names = len(table.index), fields["roles"].covariates
         ids = pd.RangeIndex(n_input) if roles.id is None else table.columns[roles.id]
         covariates = pd.DataFrame(
@@ -99,7 +99,7 @@ class Cohort:
             yield from coding.features(self.covariates.iloc[:, i].take(self.rows))
 
 
-def _read_units(table: Table, roles: Roles) -> dict[str, Any]:
+def _read_units(table: Table, roles: Roles, threads: int | None) -> dict[str, Any]:
     columns, notes = units.select_units(table.columns, roles)
 
     def optional(name: Hashable | None, read: Callable[[pd.Series], Any]) -> Any:
@@ -122,7 +122,7 @@ def _read_units(table: Table, roles: Roles) -> dict[str, Any]:
         return canonical_order(hashes, keys + last, columns.get(roles.id))
 
     covariates = [Covariate.read(n, columns[n], n in roles.categorical) for n in roles.covariates]
-    matrix = build_matrix(covariates, arm, sort)
+    matrix = build_matrix(covariates, arm, sort, threads)
     order = matrix.order
     if y is not None:
         refuse_outcome_copy(matrix.x, y[order], matrix.encoder.names, roles.outcome)

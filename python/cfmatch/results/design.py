@@ -60,6 +60,7 @@ class Design:
             {"matched": matches.weights},
             squares=squares,
             interactions=interactions,
+            threads=self._settings.rules.threads,
         )
 
     def matched_data(

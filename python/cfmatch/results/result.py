@@ -146,7 +146,8 @@ class Result(AverageEffect):
     def _balance_with(self, **terms: bool) -> pd.DataFrame:
         analysis = self._analysis
         after = {"matched": analysis.matching_weights, "weighted": analysis.scores("aipw").weights}
-        return balance_table(analysis.cohort, analysis.settings.estimand, after, **terms)
+        estimand, threads = analysis.settings.estimand, analysis.settings.rules.threads
+        return balance_table(analysis.cohort, estimand, after, threads=threads, **terms)
 
     def __repr__(self) -> str:
         analysis = self._analysis
