@@ -18,6 +18,7 @@ CASES = [
     ("Poor overlap", 200_000, 2, {"shift": 4.0}),
     ("Plain", 50_000, 10, {}),
     ("Scarce donors", 50_000, 10, {"share": 0.7}),
+    ("Poor overlap", 12_500, 10, {"shift": 4.0}),
     ("Poor overlap", 50_000, 10, {"shift": 4.0}),
     ("Caliper of 0.2 on the score", 50_000, 10, {"width": 0.2, "on_score": True}),
 ]

@@ -4,7 +4,9 @@ use cfmatch_core::cancel::Cancel;
 use cfmatch_core::error::Error;
 use cfmatch_core::metric::{Metric, Norm};
 use cfmatch_core::points::Points;
-use cfmatch_core::search::{InstructionSet, Request, opposite_arm_knn, search};
+use cfmatch_core::search::{
+    InstructionSet, Pair, Request, Rules, Side, greedy, opposite_arm_knn, search, search_eligible,
+};
 use fearless_simd::Simd;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -114,8 +116,108 @@ fn counts() -> impl Strategy<Value = usize> {
     prop_oneof![4 => 1..12_usize, 2 => 12..70_usize, 1 => Just(usize::MAX)]
 }
 
+/// A stratum and one caliper value for each row of a `Case`, by side.
+struct Ruled {
+    points: [Vec<f64>; 2],
+    strata: [Vec<i64>; 2],
+    values: [Vec<f64>; 2],
+    width: [f64; 1],
+    dim: usize,
+}
+
+impl Ruled {
+    fn new(case: &Case, strata: usize, width: f64) -> Self {
+        let rows = [true, false].map(|side| case.rows(side));
+        Self {
+            points: [true, false].map(|side| case.side(side)),
+            strata: rows.clone().map(|rows| rows.iter().map(|row| (row % strata) as i64).collect()),
+            values: rows.map(|rows| rows.iter().map(|row| (row * 7 % 23) as f64 * 0.1).collect()),
+            width: [width],
+            dim: case.dim,
+        }
+    }
+
+    fn rules(&self) -> Rules<'_> {
+        let [queries, donors] = [0, 1].map(|side| Side {
+            points: Points::new("z", &self.points[side], self.dim).unwrap(),
+            strata: &self.strata[side],
+            values: &self.values[side],
+        });
+        Rules { queries, donors, widths: &self.width }
+    }
+
+    /// Every allowed pair, by query, then distance, then donor.
+    fn pairs(&self, metric: &Metric) -> Vec<Pair> {
+        let Rules { queries, donors, .. } = self.rules();
+        let mut pairs = Vec::new();
+        for i in 0..queries.points.len() {
+            for j in (0..donors.points.len()).filter(|&j| queries.strata[i] == donors.strata[j]) {
+                if (queries.values[i] - donors.values[j]).abs() <= self.width[0] {
+                    let distance = metric.distance(queries.points.row(i), donors.points.row(j));
+                    pairs.push(Pair { query: i as u32, donor: j as u32, distance });
+                }
+            }
+        }
+        pairs.sort_by_key(|pair| (pair.query, pair.distance.to_bits()));
+        pairs
+    }
+}
+
+fn rules() -> impl Strategy<Value = (usize, f64)> {
+    (select(vec![1, 1, 2, 40]), select(vec![0.0, 0.3, 1.0, f64::INFINITY]))
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { failure_persistence: None, cases: 128, max_shrink_iters: 200, ..ProptestConfig::default() })]
+
+    #[test]
+    fn greedy_equals_a_scan_of_all_pairs(
+        case in cases(), (strata, width) in rules(), k in 1..4_usize, closest_first: bool,
+    ) {
+        let ruled = Ruled::new(&case, strata, width);
+        let mut pairs = ruled.pairs(&case.metric);
+        if closest_first {
+            pairs.sort_by_key(|pair| pair.distance.to_bits());
+        }
+        let (mut expected, mut used) = (Vec::new(), vec![false; case.arm.len()]);
+        for _ in 0..k {
+            let mut served = vec![false; case.arm.len()];
+            for pair in &pairs {
+                if !served[pair.query as usize] && !used[pair.donor as usize] {
+                    (served[pair.query as usize], used[pair.donor as usize]) = (true, true);
+                    expected.push(*pair);
+                }
+            }
+        }
+        expected.sort_by_key(|pair| (pair.query, pair.distance.to_bits(), pair.donor));
+        for request in case.requests(k, 0.0) {
+            let found = greedy(&ruled.rules(), &request, closest_first, &Cancel::default())?;
+            prop_assert!(found == expected, "on {:?}", request.instructions);
+        }
+    }
+
+    #[test]
+    fn the_eligible_search_equals_brute_force(case in cases(), (strata, width) in rules(), k in counts()) {
+        let ruled = Ruled::new(&case, strata, width);
+        let pairs = ruled.pairs(&case.metric);
+        for request in case.requests(k, 0.0) {
+            let found = search_eligible(&ruled.rules(), &request, 0.0, &Cancel::default())?;
+            let mut expected = vec![Vec::new(); found.start.len()];
+            for own in pairs.chunk_by(|a, b| a.query == b.query) {
+                let radius = own[k.min(own.len()) - 1].distance;
+                let list = &mut expected[own[0].query as usize];
+                let near = own.iter().take_while(|pair| pair.distance <= radius);
+                list.extend(near.map(|pair| (pair.distance.to_bits(), found.donor_group[pair.donor as usize])));
+                list.sort_unstable();
+                list.dedup();
+            }
+            for (query, list) in expected.into_iter().enumerate() {
+                let stretch = found.start[query] as usize..found.stop[query] as usize;
+                let listed = stretch.map(|at| (found.distances[at].to_bits(), found.groups[at]));
+                prop_assert!(listed.eq(list), "on {:?}", request.instructions);
+            }
+        }
+    }
 
     #[test]
     fn the_dense_form_equals_brute_force(case in cases(), k in counts()) {
