@@ -96,8 +96,8 @@ def search(
     )
     if eligible is not None:
         return Neighbors(*_core.search_eligible(_rules(queries, donors, eligible), *options))
-    sides = _floats("queries", queries, ndim=2), _floats("donors", donors, ndim=2)
-    return Neighbors(*_core.search(*sides, *options))
+    q, d = _floats("queries", queries, ndim=2), _floats("donors", donors, ndim=2)
+    return Neighbors(*_core.search(q, d, *options))
 
 
 def _rules(queries: ArrayLike, donors: ArrayLike, eligible: Eligibility | None) -> object:
