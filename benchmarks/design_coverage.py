@@ -18,7 +18,7 @@ from cfmatch.inference.variance import effect
 from cfmatch.learn import serial_blas
 from cfmatch.results.analysis import Analysis, learn
 
-CELLS = [(name, 500) for name in ("good", "weak", "binary", "clustered")] + [("good", 2000)]
+CELLS = [(name, 500) for name in ("good", "weak", "binary", "clustered")]
 PAIRS = {"replace": False, "propensity_caliper": 0.2}
 DESIGNS = {
     "propensity, with replacement": {"geometry": "propensity"},
@@ -34,14 +34,16 @@ DESIGNS = {
 
 
 def run(setting: str, n: int, seed: int) -> list[dict[str, object]]:
-    one, rows, fitted = draw(setting, seed, n), [], None
+    one, rows, models = draw(setting, seed, n), [], {}
     table = one.sample.table().assign(**one.columns, household=np.arange(n) // 5)
-    shared = roles(one.sample) | one.options | {"threads": 1, "repeats": 1}
+    shared = roles(one.sample) | one.options | {"threads": 1, "repeats": 1, "folds": 3}
     with serial_blas(), warnings.catch_warnings(action="ignore", category=cfmatch.CfmatchWarning):
         for name, options in DESIGNS.items():
             # What `match` does, but the designs of one draw share their models.
             cohort, settings = prepare(table, **shared | options)
-            fitted = fitted or learn(cohort, settings)
+            if cohort.roles not in models:
+                models[cohort.roles] = learn(cohort, settings)
+            fitted = models[cohort.roles]
             analysis = Analysis(cohort, settings, fitted, settings.geometry.embed(cohort, fitted))
             low, high = effect(cohort, analysis.headline).interval(0.95)
             truth = (one.sample.mu1 - one.sample.mu0)[cohort.rows]

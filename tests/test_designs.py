@@ -200,6 +200,31 @@ def test_aipw_adjusts_for_a_confounder_named_only_in_exact(sites):
     table["y"] = table.m0 + 3 * level + 2 * table.t + rng.standard_normal(3000)
     fit = match(table, exact=["site"])
     assert abs(fit.estimate - 2) < 3 * fit.std_error < 0.3
+    assert abs(fit.predict(table).cate.mean() - 2) < 0.4
+
+
+def test_with_ids_no_outcome_moves_a_blind_match_among_identical_rows():
+    table = with_rule_columns(0).round({name: 0 for name in COVARIATES})
+    options = {"geometry": "propensity", "replace": False, "id": "name"}
+    pd.testing.assert_frame_equal(match(table, **options).pairs, design(table, **options).pairs)
+
+
+def test_later_views_count_only_the_units_that_the_rules_kept():
+    table = with_rule_columns(0)
+    fit = match(table, caliper={"a": 0.005})
+    assert fit.by("site").n_treated.sum() == fit.pairs.id.nunique() < table.t.sum()
+    assert "overlap-weighted" in match(table, caliper={"a": 0.005}, estimand="ATO").estimand
+    with pytest.raises(InputError, match="Leave out exact="):
+        cfmatch.compare_geometries(
+            table, treatment="t", outcome="y", covariates=["a"], exact="site"
+        )
+
+
+def test_a_design_survives_a_trip_through_a_text_file(table, tmp_path):
+    table = table.astype("float32")
+    table.to_csv(tmp_path / "table.csv")
+    fit = design(table).analyze(pd.read_csv(tmp_path / "table.csv"), "y")
+    assert fit.estimate == pytest.approx(design(table).analyze(table, "y").estimate)
 
 
 def test_a_rule_column_stays_out_of_the_score():

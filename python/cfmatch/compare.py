@@ -35,6 +35,7 @@ QUICK_GEOMETRIES = (
     "mahalanobis",
     "propensity",
 )
+_RULES = ("replace", "method", "exact", "caliper", "propensity_caliper")
 
 
 def evaluate(
@@ -94,6 +95,8 @@ def compare_geometries(
     if "geometry" in options:
         raise InputError("Name the geometries to compare in a list: geometries=[...].")
     require_whole("k", k, 1)
+    if ruled := [name for name in _RULES if name in options]:
+        raise InputError(f"Geometries are compared without matching rules. Leave out {ruled[0]}=.")
     candidates = _by_label(geometries)
     columns = list(dict.fromkeys(name for each in candidates.values() for name in each.columns))
     for geometry in candidates.values():

@@ -76,6 +76,25 @@ class NumberCoding:
 
 
 @dataclass(frozen=True)
+class ShareCoding(NumberCoding):
+    """A category too fine for indicators, as each level's share treated (Mundlak's device)."""
+
+    levels: "LevelCoding"
+    shares: Floats
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.name} (share treated)"] * (self.span > 0)
+
+    def read(self, column: pd.Series) -> tuple[Floats, Bools]:
+        codes, unseen = self.levels.read(column)
+        return np.where(unseen, np.nan, self.shares[codes]), unseen
+
+    def features(self, column: pd.Series) -> Iterator[tuple[str, Floats]]:
+        yield f"{self.name} (share treated)", self.read(column)[0]
+
+
+@dataclass(frozen=True)
 class LevelCoding:
     """An indicator for each level. Its raw form is the position in `levels`."""
 
@@ -139,6 +158,17 @@ class Covariate:
             levels = read_text(column)
         coding = LevelCoding.learn(name, levels)
         return cls(coding, coding.recode(levels))
+
+    @classmethod
+    def as_shares(cls, name: Hashable, column: pd.Series, arm: Bools) -> "Covariate":
+        found = read_levels(column)
+        levels = LevelCoding.learn(name, found)
+        codes = levels.recode(found)
+        shares = np.bincount(codes, arm) / np.bincount(codes)
+        span = float(np.ptp(shares))
+        return cls(
+            ShareCoding(name, 0, 1, shares.min(), span, np.nan, levels, shares), shares[codes]
+        )
 
     @property
     def missing(self) -> Bools:

@@ -93,6 +93,14 @@ class Cohort:
         """A number shared by units with identical covariates, which the order keeps together."""
         return np.cumsum(np.r_[False, (self.x[1:] != self.x[:-1]).any(axis=1)])
 
+    @property
+    def blind_order(self) -> Ints:
+        """The units, with identical ones by id where there is one, and not by outcome."""
+        if self.roles.id is None or self.twin_group[-1] + 1 == len(self.arm):
+            return np.arange(len(self.arm))
+        ids = pd.factorize(self.ids.take(self.rows).to_numpy(), sort=True)[0]
+        return np.lexsort((ids, self.twin_group))
+
     def features(self) -> Iterator[tuple[str, Floats]]:
         """Every covariate, level and missingness indicator, in the user's units."""
         for i, coding in enumerate(self.encoder.codings):
@@ -121,7 +129,12 @@ def _read_units(table: Table, roles: Roles, threads: int | None) -> dict[str, An
         last = [] if cluster is None else [number_clusters(cluster, hashes, keys)]
         return canonical_order(hashes, keys + last, columns.get(roles.id))
 
-    covariates = [Covariate.read(n, columns[n], n in roles.categorical) for n in roles.covariates]
+    covariates = [
+        Covariate.as_shares(name, columns[name], arm)
+        if name in strata.fine
+        else Covariate.read(name, columns[name], name in roles.categorical)
+        for name in roles.covariates
+    ]
     matrix = build_matrix(covariates, arm, sort, threads)
     order = matrix.order
     if y is not None:

@@ -26,13 +26,13 @@ def fingerprint(cohort: Cohort, estimand: str, matches: Floats) -> str:
     return digest.hexdigest()
 
 
-def same_units(design: Cohort, data: Any, interchangeable: bool) -> Cohort:
+def same_units(design: Cohort, data: Any, keep_order: bool) -> Cohort:
     """`design` under the row positions of `data`, which must hold the same units.
 
     Args:
         design: The cohort that was matched.
         data: The table to check.
-        interchangeable: Whether units with identical covariates play identical parts.
+        keep_order: Whether only their positions tell some units apart.
     """
     given = Cohort.from_table(data, design.given_roles)
     if len(given.arm) != len(design.arm):
@@ -40,8 +40,7 @@ def same_units(design: Cohort, data: Any, interchangeable: bool) -> Cohort:
     if differing := _differences(design, given):
         _refuse(f"the values differ in {listed(differing)}")
     moved = (np.argsort(given.rows) != np.argsort(design.rows)).any()
-    tied = design.twin_group[-1] + 1 < len(design.arm)
-    if moved and tied and not interchangeable and design.roles.id is None:
+    if moved and keep_order:
         raise InputError(
             "These rows are in another order than the design's, and some are identical, so they "
             "cannot be told apart. Restore the order, or make the design with id=."
@@ -79,8 +78,8 @@ def _differences(design: Cohort, given: Cohort) -> list[object]:
     def same(first: np.ndarray, second: np.ndarray) -> bool:
         if first.dtype.kind != "f":
             return bool((first == second).all())
-        # A trip through a text file may change the last digit.
-        return np.allclose(first, second, rtol=1e-13, atol=0, equal_nan=True)
+        # A trip through a text file may change the last digit, of a 32-bit float too.
+        return np.allclose(first, second, rtol=1e-7, atol=0, equal_nan=True)
 
     ours, theirs = parts(design), parts(given)
     if absent := [name for name in {**ours, **theirs} if (name in ours) != (name in theirs)]:

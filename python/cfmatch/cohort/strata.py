@@ -15,7 +15,7 @@ from cfmatch.cohort.text import refuse_case_variants
 from cfmatch.cohort.wording import counted, listed
 from cfmatch.errors import InputError
 
-MODELLED_LEVELS = 50  # an exact column with more is too fine for a model; weights balance it
+MODELLED_LEVELS = 50  # an exact column with more is too fine for indicators
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +23,7 @@ class Strata:
     codes: Ints | None  # a missing value is a level, in a caliper column too
     calipers: Floats  # units x caliper columns, 0 where missing
     roles: Roles  # whose covariates now include the rules' columns
+    fine: list[Hashable]  # those of them that have too many levels
 
 
 def read_strata(columns: Columns, roles: Roles, arm: Bools) -> Strata:
@@ -39,15 +40,15 @@ def read_strata(columns: Columns, roles: Roles, arm: Bools) -> Strata:
             f"{listed([*roles.exact, *roles.caliper])} holds both arms, so no unit can be matched. "
             "Use fewer or coarser columns in exact=."
         )
-    coarse = [name for name, found in levels.items() if found.max() < MODELLED_LEVELS]
-    added = [n for n in dict.fromkeys([*coarse, *roles.caliper]) if n not in roles.covariates]
+    added = [n for n in dict.fromkeys([*roles.exact, *roles.caliper]) if n not in roles.covariates]
+    fine = [n for n in added if n not in roles.caliper and levels[n].max() >= MODELLED_LEVELS]
     categories = [n for n in added if n not in roles.caliper and n not in roles.categorical]
     widened = replace(
         roles,
         covariates=(*roles.covariates, *added),
         categorical=(*roles.categorical, *categories),
     )
-    return Strata(codes, np.nan_to_num(calipers), widened)
+    return Strata(codes, np.nan_to_num(calipers), widened, fine)
 
 
 def _levels(column: pd.Series, roles: Roles) -> Ints:

@@ -28,6 +28,7 @@ def assign(
     """
     # Identical rows lie in order of outcome, which must not decide who is chosen.
     deck = np.random.default_rng(seed).permutation(len(asking))
+    deck = cohort.blind_order[deck]
     queries, donors = deck[asking[deck]], deck[~asking[deck]]
     if score is not None:
         scarcity = score[queries] if cohort.arm[queries[0]] else -score[queries]

@@ -39,7 +39,8 @@ class MatchingSummary:
         who = {"ATT": "treated units", "ATC": "control units"}.get(self.estimand, "units")
         kept = len(self.neighbor_counts)
         asked = kept + self.dropped.sum()
-        return f"the {kept:,} of {asked:,} {who} that were matched (not the {self.estimand})"
+        how = ", weighted by overlap" * (self.estimand == "ATO")
+        return f"the {kept:,} of {asked:,} {who} that were matched{how} (not the {self.estimand})"
 
     @property
     def shaped_by(self) -> str:
@@ -82,6 +83,6 @@ class MatchingSummary:
             yield f"{short:,} have fewer donors than k, and use all that there are."
         for arm, lost in zip(("control", "treated"), self.dropped, strict=True):
             if lost:
-                yield f"{lost:,} {arm} units have no eligible donor, and are left out."
+                yield f"{lost:,} {arm} units have no donor, and are left out."
         if self.fingerprint is not None:
             yield f"Design fingerprint: {self.fingerprint}"

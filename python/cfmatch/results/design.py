@@ -19,6 +19,11 @@ from cfmatch.results.matches import Matches
 from cfmatch.results.result import Result
 from cfmatch.results.settings import Settings
 
+_NEEDS_IDS = (
+    "Some rows are identical, and only their positions tell them apart. To preregister exactly "
+    "who is matched, make the design with id=."
+)
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Design:
@@ -114,7 +119,7 @@ class Design:
             found = frozen.found if kept.all() else frozen.found.take(kept)
             matches = replace(frozen, cohort=cohort, wanted=frozen.wanted[kept], found=found)
             points = replace(embedding.points, z=embedding.points.z[kept])
-            matches.announce_drops()
+            matches.announce_drops("eligible donor" if kept.all() else "donor with the outcome")
             analysis = Analysis(
                 cohort,
                 settings,
@@ -128,9 +133,14 @@ class Design:
     def _on(self, data: Any) -> Matches:
         """The same matches, under the row positions of `data`."""
         matches = self._matches
-        # Identical rows differ in role if only some were used, or if other columns placed them.
-        interchangeable = matches.replace and not matches.cohort.coordinates.size
-        return replace(matches, cohort=same_units(matches.cohort, data, interchangeable))
+        return replace(matches, cohort=same_units(matches.cohort, data, self._turns_on_order))
+
+    @property
+    def _turns_on_order(self) -> bool:
+        """Identical rows differ in part if only some were used, or if other columns placed them."""
+        matches, cohort = self._matches, self._matches.cohort
+        tied = cohort.roles.id is None and cohort.twin_group[-1] + 1 < len(cohort.arm)
+        return bool(tied and (not matches.replace or cohort.coordinates.size))
 
     @cached_property
     def _pairs(self) -> pd.DataFrame:
@@ -144,6 +154,6 @@ class Design:
                 labels=matches.cohort.labels,
                 matching=tables.matching_summary(matches, self._settings, self.fingerprint),
                 balance=self.balance(),
-                notes=matches.cohort.notes,
+                notes=(*matches.cohort.notes, *[_NEEDS_IDS] * self._turns_on_order),
             )
         )

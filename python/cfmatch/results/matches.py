@@ -86,12 +86,13 @@ class Matches:
             return self.estimand
         kept, asked = self.found.matched.sum(), np.count_nonzero(self.wanted)
         who = _UNITS.get(self.estimand, "units")
-        return f"effect on the {kept:,} of {asked:,} {who} that were matched"
+        kind = "overlap-weighted effect" if self.estimand == "ATO" else "effect"
+        return f"{kind} on the {kept:,} of {asked:,} {who} that were matched"
 
-    def announce_drops(self) -> None:
+    def announce_drops(self, lacking: str = "eligible donor") -> None:
         lost, kept = int(self.dropped.sum()), int(self.found.matched.sum())
         who = _UNITS.get(self.estimand, "units")
-        problem = f"{lost:,} of {lost + kept:,} {who} have no eligible donor."
+        problem = f"{lost:,} of {lost + kept:,} {who} have no {lacking}."
         if lost and kept < 2:
             raise InputError(
                 f"{problem} That leaves too few for an estimate. "

@@ -28,7 +28,7 @@ def by(analysis: Analysis, data: Any, column: Hashable) -> pd.DataFrame:
     rows = [
         cells(estimate, level)
         | {"p_value": estimate.p_value}
-        | sizes(cohort, codes == code)
+        | sizes(cohort, (codes == code) & analysis.population.kept)
         | {"p_difference": p_difference, "status": status}
         for code, (status, estimate) in enumerate(effects)
     ]
