@@ -204,7 +204,7 @@ def test_aipw_adjusts_for_a_confounder_named_only_in_exact(sites):
 
 
 def test_with_ids_no_outcome_moves_a_blind_match_among_identical_rows():
-    table = with_rule_columns(0).round({name: 0 for name in COVARIATES})
+    table = with_rule_columns(0).round(dict.fromkeys(COVARIATES, 0))
     options = {"geometry": "propensity", "replace": False, "id": "name"}
     pd.testing.assert_frame_equal(match(table, **options).pairs, design(table, **options).pairs)
 
