@@ -50,7 +50,7 @@ def run(setting: str, seed: int, means: Floats, options: dict[str, Any]) -> dict
     try:
         fit = cfmatch.match_arms(table, **roles, **options, threads=1)
     except cfmatch.OverlapError:
-        return {"setting": setting, "refused": 1.0}
+        return {"refused": 1.0}
     contrasts, units, pairs = fit.contrasts, fit.units, fit.pairs
     effects = np.array([means[arm] - means[against] for arm, against in contrasts.index])
     alone = (contrasts.conf_low <= effects) & (effects <= contrasts.conf_high)
@@ -60,7 +60,6 @@ def run(setting: str, seed: int, means: Floats, options: dict[str, Any]) -> dict
     realized = outcomes.T.ravel() - units.outcome
     inside = (units.effect_low <= realized) & (realized <= units.effect_high)
     return {
-        "setting": setting,
         "each covers": alone.mean(),
         "all three cover": alone.all(),
         "joint covers": (
@@ -85,11 +84,11 @@ def main() -> None:
     parser.add_argument("--repeats", type=int)
     args = parser.parse_args()
     options = {"folds": args.folds, "repeats": args.repeats}
-    jobs = [(each, seed, truth(each), options) for each in args.only for seed in range(args.draws)]
-    with Pool() as pool:
-        draws = pd.DataFrame(pool.starmap(run, jobs, 5)).set_index("setting").astype(float)
-    means = draws.groupby("setting", sort=False).mean().reset_index()
-    print_table("Three arms", list(means.columns), means.itertuples(index=False))
+    for setting in args.only:
+        jobs = [(setting, seed, truth(setting), options) for seed in range(args.draws)]
+        with Pool() as pool:
+            means = pd.DataFrame(pool.starmap(run, jobs, 5)).astype(float).mean()
+        print_table(f"Three arms: {setting}", list(means.index), [means.tolist()])
 
 
 if __name__ == "__main__":

@@ -155,6 +155,14 @@ def test_abstention_marks_units_and_moves_no_contrast(fit):
     pd.testing.assert_frame_equal(strict.contrasts, fit.contrasts)
 
 
+def test_only_the_arm_that_lacks_a_level_abstains_for_it():
+    table = simulate().assign(s=lambda t: (t.index < 30) & (t.t != "low"))
+    fit = match(table, **QUICK, covariates=list("abcs"), abstain=100.0)
+    assert (wide(fit, "status")[table.s] == "abstained").all(axis=0).tolist() == [0, 0, 1]
+    assert not fit.counterfactuals.loc[table.s, ["placebo", "high"]].isna().any(axis=None)
+    assert "Arm 'low' against the rest. Found in one arm only: 's=1'" in repr(fit)
+
+
 def test_no_outcome_reaches_its_own_surfaces(fit):
     table = simulate()
     table.loc[7, "y"] += 25
@@ -276,6 +284,11 @@ def test_an_arm_that_most_units_could_not_have_had_is_named():
     assert "'high'" not in str(error.value)
     with pytest.raises(cfmatch.OverlapError, match=r"arm 'high'.*'c' separates"):
         match(table.assign(c=table.t == "high"))
+
+
+def test_twenty_small_arms_dealt_at_random_are_not_refused():
+    table = simulate(n=400).assign(t=np.arange(400) % 20)
+    assert len(match(table, control=0, outcome_model=LinearRegression()).arms) == 20
 
 
 @pytest.mark.parametrize(

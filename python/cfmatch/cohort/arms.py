@@ -172,9 +172,10 @@ def _check_arms(
             refuse_separation(covariates, arm)
         except InputError as error:
             raise OverlapError(f"Taking arm {label!r} as the treated: {error}") from None
-        lonely.append(one_arm_levels(covariates, arm)[0] & ~arm)
-        if count := int(lonely[-1].sum()):
-            notes.append(f"Arm {label!r} never has a level that {counted(count, 'unit')} hold.")
+        flagged, found = one_arm_levels(covariates, arm)
+        lonely.append(flagged & ~arm)
+        if lonely[-1].any():
+            notes += [f"Arm {label!r} against the rest. {note}" for note in found]
     return lonely, notes
 
 

@@ -5,20 +5,27 @@ from itertools import combinations
 
 import numpy as np
 
-from cfmatch._types import Floats
+from cfmatch._types import Bools, Floats
+from cfmatch.cohort import Cohort
 from cfmatch.cohort.arms import Arms
 from cfmatch.diagnostics.overlap import _FEWEST_TO_JUDGE, MOST_UNSUPPORTED, lacks_support
 from cfmatch.errors import OverlapError
 
 
+def _lonely(cohort: Cohort, chance: Floats) -> Bools:
+    """The units with no counterpart in the cohort's treated arm."""
+    arm, weights = cohort.arm, cohort.weights
+    unlikely = lacks_support(cohort, chance, np.ones_like(arm))
+    # Among many small arms some fit is overconfident, and the arm's own units then refute it.
+    if np.average(unlikely, weights=weights * arm) > np.average(unlikely, weights=weights) / 2:
+        unlikely = np.zeros_like(arm)
+    return ~arm & (unlikely | cohort.one_arm_level & (chance < 0.05))
+
+
 def require_common_support(arms: Arms, propensities: Sequence[Floats]) -> None:
     """Refuse when, for some contrast, over a quarter of the units lack one of its two arms."""
     weights = arms.cohorts[0].weights
-    lonely = [
-        ~cohort.arm
-        & (lacks_support(cohort, chance, ~cohort.arm) | cohort.one_arm_level & (chance < 0.05))
-        for cohort, chance in zip(arms.cohorts, propensities, strict=True)
-    ]
+    lonely = [_lonely(*each) for each in zip(arms.cohorts, propensities, strict=True)]
     shares = [np.average(each, weights=weights) for each in lonely]
     culprits = {arm for arm in arms.shown if shares[arm] > MOST_UNSUPPORTED} or {
         arm

@@ -78,7 +78,8 @@ class ArmsSummary:
         return aligned(cells)
 
     def _matches(self) -> Iterator[str]:
-        yield f"Geometry: every arm's surface and propensity (learned from {self.outcome} out of fold)."
+        source = f"learned from {self.outcome} out of fold"
+        yield f"Geometry: every arm's surface ({source}) and propensity."
         for row in _rows(self.support):
             lonely = f" It has nobody like {row.unsupported:,} of them." if row.unsupported else ""
             yield (

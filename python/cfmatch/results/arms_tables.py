@@ -15,10 +15,10 @@ from cfmatch.inference.variance import effective_sizes
 from cfmatch.results import tables
 from cfmatch.results.analysis import Analysis
 
-_UNITS = (
-    "id arm received outcome mu propensity k distance counterfactual effect effect_low effect_high "
-    "bias_bound rmse weight status"
-).split()
+_UNITS = [
+    *("id", "arm", "received", "outcome", "mu", "propensity", "k", "distance", "counterfactual"),
+    *("effect", "effect_low", "effect_high", "bias_bound", "rmse", "weight", "status"),
+]
 
 
 def _labels(arms: Arms) -> pd.Index:
