@@ -195,6 +195,11 @@ def test_labels_that_differ_in_case_or_outer_spaces_are_one(fit):
     pd.testing.assert_frame_equal(again.contrasts, fit.contrasts)
 
 
+def test_match_points_to_match_arms():
+    with pytest.raises(cfmatch.InputError, match="match_arms"):
+        cfmatch.match(simulate(), treatment="t", outcome="y", covariates=["a"])
+
+
 def test_two_arms_agree_with_match():
     table = simulate(n=600).query("t != 'low'")
     row = match(table, **QUICK).contrasts.iloc[0]

@@ -12,12 +12,12 @@ from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort import units
 from cfmatch.cohort.coding import Covariate
 from cfmatch.cohort.cohort import Cohort
-from cfmatch.cohort.levels import _numbers_first, factorize, is_blank, level_name
+from cfmatch.cohort.levels import _numbers_first, is_blank
 from cfmatch.cohort.order import number_clusters
 from cfmatch.cohort.roles import Roles
 from cfmatch.cohort.separation import one_arm_levels, refuse_separation
 from cfmatch.cohort.table import Columns, Table
-from cfmatch.cohort.units import _label_key
+from cfmatch.cohort.units import label_key
 from cfmatch.cohort.wording import counted, listed
 from cfmatch.errors import InputError, OverlapError
 
@@ -108,11 +108,7 @@ def read_known(chances: Sequence[float | str], columns: Columns, rows: int) -> F
 
 def _read_arms(column: pd.Series, control: object, fewest: int) -> tuple[Ints, list[object]]:
     """Each unit's arm, and the labels: the control, then the others in ascending order."""
-    codes, values = factorize(column)
-    counts, keys = np.bincount(codes), [_label_key(value) for value in values]
-    spelled: dict[str, object] = {}
-    for i in sorted(range(len(values)), key=lambda i: (-counts[i], str(values[i]))):
-        spelled.setdefault(keys[i], level_name(values[i]) if type(values[i]) is str else values[i])
+    codes, keys, spelled = units.read_labels(column)
     order = sorted(spelled, key=_numbers_first)
     holds = f"Column {column.name!r} holds {listed(spelled[key] for key in order)}"
     if len(order) == 1:
@@ -122,9 +118,9 @@ def _read_arms(column: pd.Series, control: object, fewest: int) -> tuple[Ints, l
             f"{holds}: {len(order):,} values, and the limit is {MAX_ARMS} arms. If it is a dose or "
             "another measurement, cut it into a few bands first, with pandas.cut for example."
         )
-    if control is None or _label_key(control) not in spelled:
+    if control is None or label_key(control) not in spelled:
         raise InputError(f"{holds}, but not control={control!r}. Pass one of those.")
-    order.sort(key=lambda key: key != _label_key(control))
+    order.sort(key=lambda key: key != label_key(control))
     codes = np.array([order.index(key) for key in keys])[codes]
     labels, sizes = [spelled[key] for key in order], np.bincount(codes)
     if small := [f"{labels[a]!r} has {sizes[a]}" for a in np.flatnonzero(sizes < fewest)]:
@@ -137,8 +133,8 @@ def _read_arms(column: pd.Series, control: object, fewest: int) -> tuple[Ints, l
 
 
 def _by_arm(known: Mapping[Any, Any], labels: Sequence[object]) -> tuple[float | str, ...]:
-    given = {_label_key(label): chance for label, chance in known.items()}
-    if len(known) != len(labels) or set(given) != set(map(_label_key, labels)):
+    given = {label_key(label): chance for label, chance in known.items()}
+    if len(known) != len(labels) or set(given) != set(map(label_key, labels)):
         raise InputError(
             f"propensity_model names {listed(known) or 'no arm'}, but the arms are "
             f"{listed(labels)}. Give each arm once."
@@ -149,7 +145,7 @@ def _by_arm(known: Mapping[Any, Any], labels: Sequence[object]) -> tuple[float |
                 f"propensity_model gives {chance!r} for {label!r}. "
                 "Use a probability strictly between 0 and 1, or the name of a column of them."
             )
-    chances = (given[_label_key(label)] for label in labels)
+    chances = (given[label_key(label)] for label in labels)
     return tuple(each if isinstance(each, str) else float(each) for each in chances)
 
 

@@ -49,14 +49,20 @@ def outcome_notes(column: pd.Series) -> list[str]:
     return [f"The outcome {column.name!r} is counted in days."] * (column.dtype.kind in "Mm")
 
 
-def read_treatment(column: pd.Series, treated: object) -> tuple[Bools, tuple[object, object]]:
-    """Each unit's arm, and the control and treated labels."""
+def read_labels(column: pd.Series) -> tuple[Ints, list[str], dict[str, object]]:
+    """Each row's distinct value, each such value's key, and each key's commonest spelling."""
     codes, values = factorize(column)
     counts = np.bincount(codes)
-    keys = [_label_key(value) for value in values]
+    keys = [label_key(value) for value in values]
     labels: dict[str, object] = {}
     for i in sorted(range(len(values)), key=lambda i: (-counts[i], str(values[i]))):
         labels.setdefault(keys[i], level_name(values[i]) if type(values[i]) is str else values[i])
+    return codes, keys, labels
+
+
+def read_treatment(column: pd.Series, treated: object) -> tuple[Bools, tuple[object, object]]:
+    """Each unit's arm, and the control and treated labels."""
+    codes, keys, labels = read_labels(column)
     shown = [labels[key] for key in sorted(labels)]
     holds = f"Column {column.name!r} holds {listed(shown)}"
     if len(labels) == 1:
@@ -67,12 +73,12 @@ def read_treatment(column: pd.Series, treated: object) -> tuple[Bools, tuple[obj
     if len(labels) > 2:
         raise InputError(
             f"{holds}: {len(labels):,} values, where a treatment has two. "
-            "Recode it, or keep the rows of the two arms to compare."
+            "Recode it, keep the rows of the two arms to compare, or use match_arms for all."
         )
     if treated is None and set(shown) != {0, 1}:
         choices = " or ".join(f"treated={label!r}" for label in shown)
         raise InputError(f"{holds}. Say which is the treatment: {choices}.")
-    chosen = _label_key(1 if treated is None else treated)
+    chosen = label_key(1 if treated is None else treated)
     if chosen not in labels:
         raise InputError(f"{holds}, but not treated={treated!r}. Pass one of those two.")
     (other,) = set(labels) - {chosen}
@@ -136,7 +142,7 @@ def refuse_few_clusters(cluster: Ints, arm: Bools, name: Hashable) -> None:
             )
 
 
-def _label_key(value: object) -> str:
+def label_key(value: object) -> str:
     key = level_name(value).casefold()
     return {"false": "0", "true": "1", "0.0": "0", "1.0": "1"}.get(key, key)
 
