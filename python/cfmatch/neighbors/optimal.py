@@ -35,8 +35,7 @@ def optimal(
     units, widths = _table(queries, donors, eligible)
     found = _on_line(units, count, widths, k) if dim == 1 else None
     query, donor = found or _in_space(units, count, widths, k, metric, threads)
-    gaps = units[query, :dim] - units[donor, :dim]
-    distance = np.linalg.norm(gaps, ord=1 if metric == "l1" else 2, axis=1)
+    distance = _lengths(units[query, :dim] - units[donor, :dim], metric)
     order = np.lexsort((donor, distance, query))
     return Pairs(query[order], donor[order] - count, distance[order])
 
@@ -81,15 +80,20 @@ def _in_space(
     queries, query_members = _distinct(units[:count], k)
     donors, donor_members = _distinct(units[count:], 1)
     turned = count * k > len(donor_members)
+    sides = (donors, queries) if turned else (queries, donors)
+    dim = units.shape[1] - len(widths)
     # The penalty for an empty place must exceed the least total, of which this is a bound.
-    ceiling = min(count * k, len(donor_members)) * np.ptp(units[:, : -len(widths)], axis=0).sum()
+    ceiling = min(count * k, len(donor_members)) * np.ptp(units[:, :dim], axis=0).sum()
     while True:
-        scale = PENALTY / 2 / max(ceiling, 1 / LARGEST**2)
-        sides = (donors, queries) if turned else (queries, donors)
-        edges, flow, *_ = Transport(metric, widths, scale, threads).solve(*sides)
-        total = (flow * edges.distance).sum()
+        scale = 2.0 ** np.floor(np.log2(PENALTY / 1.5 / max(ceiling, 1 / LARGEST**2)))
+        rounded = [_on_grid(side, scale) for side in sides] if dim == 1 else sides
+        edges, flow, *_ = Transport(metric, widths, scale, threads).solve(*rounded)
+        used = flow > 0
+        gaps = sides[0].points[edges.row[used], :dim] - sides[1].points[edges.column[used], :dim]
+        total = (flow[used] * _lengths(gaps, metric)).sum()
+        error = flow.sum() * (4 if dim == 1 else 1) / scale
         # An outlier makes the first bound loose, and so the costs coarse.
-        if total == 0 or flow.sum() / scale <= PRECISION * total or total > ceiling / 2:
+        if total == 0 or error <= PRECISION * total or total > ceiling / 2:
             break
         ceiling = total
     query, donor = (edges.column, edges.row) if turned else (edges.row, edges.column)
@@ -97,6 +101,17 @@ def _in_space(
         query_members[_deal(np.repeat(query, flow), queries.first)],
         donor_members[_deal(np.repeat(donor, flow), donors.first)] + count,
     )
+
+
+def _lengths(gaps: Floats, metric: str) -> Floats:
+    return np.linalg.norm(gaps, ord=1 if metric == "l1" else 2, axis=1)
+
+
+def _on_grid(side: Side, scale: float) -> Side:
+    """A line has many tied matchings. Whole positions keep rounding from telling them apart."""
+    points = side.points.copy()
+    points[:, 0] -= np.fmod(points[:, 0], 1 / scale)
+    return Side(points, side.first, side.spare)
 
 
 def _distinct(units: Floats, k: int) -> tuple[Side, Ints]:

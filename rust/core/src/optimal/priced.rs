@@ -2,6 +2,8 @@
 
 use std::collections::BinaryHeap;
 
+use fearless_simd::{Level, dispatch};
+
 use crate::cancel::Cancel;
 use crate::error::Result;
 use crate::metric::Norm;
@@ -12,6 +14,8 @@ use super::Terms;
 const LEAF: usize = 32;
 /// The price of padding and of withdrawn points: above every budget, and safe to add to.
 const NEVER: i64 = 1 << 62;
+/// Exceeds the error of any price or budget as a float.
+const MARGIN: i64 = 1 << 14;
 
 /// Total cost, point and the bits of its distance; the dearest is on top.
 pub type Found = BinaryHeap<(i64, usize, u64)>;
@@ -26,6 +30,8 @@ pub struct PricedTree<'a> {
     /// For each leaf, one row per column.
     blocks: Vec<[f64; LEAF]>,
     prices: Vec<[i64; LEAF]>,
+    /// Prices in units of distance, rounded down by more than any later rounding.
+    tolls: Vec<[f64; LEAF]>,
     points: Vec<[usize; LEAF]>,
     place: Vec<usize>,
 }
@@ -41,6 +47,7 @@ impl<'a> PricedTree<'a> {
             least_price: vec![NEVER; 2 * leaves],
             blocks: vec![[0.0; LEAF]; leaves * dim],
             prices: vec![[NEVER; LEAF]; leaves],
+            tolls: vec![[f64::INFINITY; LEAF]; leaves],
             points: vec![[0; LEAF]; leaves],
             place: vec![0; points.len()],
         };
@@ -67,6 +74,7 @@ impl<'a> PricedTree<'a> {
         if let Some(leaf) = node.checked_sub(self.leaves) {
             for (lane, &member) in members.iter().enumerate() {
                 (self.prices[leaf][lane], self.points[leaf][lane]) = (prices[member], member);
+                self.tolls[leaf][lane] = (prices[member] - MARGIN) as f64 / self.terms.scale;
                 self.place[member] = leaf * LEAF + lane;
                 for (axis, &value) in points.row(member).iter().enumerate() {
                     self.blocks[leaf * self.dim + axis][lane] = value;
@@ -98,7 +106,12 @@ impl<'a> PricedTree<'a> {
     }
 
     /// The `count` cheapest points among those that cost less than `budget`.
-    pub fn cheapest(&self, query: &[f64], mut budget: i64, count: usize) -> Found {
+    pub fn cheapest(&self, query: &[f64], budget: i64, count: usize) -> Found {
+        dispatch!(Level::new(), _simd => self.walk(query, budget, count))
+    }
+
+    #[inline(always)]
+    fn walk(&self, query: &[f64], mut budget: i64, count: usize) -> Found {
         let (mut found, mut stack) = (Found::new(), vec![(self.bound(1, query), 1_usize)]);
         while let Some((bound, node)) = stack.pop() {
             if bound >= budget {
@@ -112,13 +125,17 @@ impl<'a> PricedTree<'a> {
             };
             let block = &self.blocks[leaf * self.dim..][..self.dim];
             let sums = self.sums(block, query);
-            // Most lanes fail this test, which needs no square root. The margin covers rounding.
-            let (unit, l2) = ((1.0 + 1e-9) / self.terms.scale, self.terms.norm == Norm::L2);
-            for (lane, (&sum, &price)) in sums.iter().zip(&self.prices[leaf]).enumerate() {
-                let reach = (budget - price) as f64 * unit;
-                if sum > if l2 { reach * reach.abs() } else { reach } {
-                    continue;
-                }
+            // Most lanes fail this test, which needs no square root.
+            let (limit, l2) = (budget as f64 / self.terms.scale, self.terms.norm == Norm::L2);
+            let mut hopeful = 0_u32;
+            for (lane, (&sum, toll)) in sums.iter().zip(&self.tolls[leaf]).enumerate() {
+                let reach = limit - toll;
+                hopeful |= u32::from(sum <= if l2 { reach * reach.abs() } else { reach }) << lane;
+            }
+            while hopeful != 0 {
+                let lane = hopeful.trailing_zeros() as usize;
+                hopeful &= hopeful - 1;
+                let (sum, price) = (sums[lane], self.prices[leaf][lane]);
                 let (distance, cost) = self.cost(sum);
                 let mut rules = self.terms.widths.iter().zip(self.terms.coordinates(self.dim)..);
                 if cost + price < budget
@@ -137,6 +154,7 @@ impl<'a> PricedTree<'a> {
         found
     }
 
+    #[inline(always)]
     fn sums(&self, block: &[[f64; LEAF]], query: &[f64]) -> [f64; LEAF] {
         let mut sums = [0.0; LEAF];
         for (values, centre) in block.iter().zip(&query[..self.terms.coordinates(self.dim)]) {
@@ -155,6 +173,7 @@ impl<'a> PricedTree<'a> {
     }
 
     /// Adds in the order of `sums`, so rounding never lifts it above a member's cost.
+    #[inline(always)]
     fn bound(&self, node: usize, query: &[f64]) -> i64 {
         let larger = |a: f64, b: f64| if a > b { a } else { b };
         let mut gaps = (self.boxes[node * self.dim..][..self.dim].iter().zip(query))
