@@ -106,3 +106,19 @@ def test_what_cannot_fit_is_refused_with_an_estimate():
     line = np.arange(500_000.0)[:, None]
     with pytest.raises(InputError, match=r"needs about \d+.* GB.*smaller k"):
         optimal(line, line, 500_000)
+
+
+def test_ties_on_a_line_take_few_rounds(monkeypatch):
+    rng = np.random.default_rng(0)
+    queries, donors = rng.beta(3, 2, (3000, 1)), rng.beta(2, 3, (7000, 1))
+    ages, strata = rng.normal(size=(10_000, 1)), np.zeros(10_000, np.int64)
+    rules = Eligibility(strata[:3000], strata[3000:], ages[:3000], ages[3000:], np.array([0.2]))
+    rounds = []
+
+    def counted(supply, *arcs):
+        rounds.append(len(supply) > 10_000)
+        return simplex.cheapest_flow(supply, *arcs)
+
+    monkeypatch.setattr(transport, "cheapest_flow", counted)
+    optimal(queries, donors, 1, eligible=rules)
+    assert 0 < sum(rounds) <= 7
