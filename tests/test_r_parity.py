@@ -222,3 +222,27 @@ def test_sets_of_varying_size_have_the_sandwich_error_clustered_by_set(estimand,
     assert rows.groupby("set").size().nunique() == 3
     assert fit.estimate == pytest.approx(expected.params.t, rel=1e-6)
     assert fit.std_error == pytest.approx(expected.bse.t, rel=1e-6)
+
+
+@pytest.mark.parametrize("estimand", ["ATT", "ATE"])
+def test_differences_between_exact_strata_do_not_count_as_noise(r, estimand):
+    table = cohort("continuous")
+    options = roles(table) | {"geometry": "propensity", "estimator": "matching"}
+    table = table.assign(g=table.index % 4, y=table.y + 10 * (table.index % 4))
+    fit = cfmatch.match(table, **options, estimand=estimand, exact=["g"])
+    code = """
+    X <- cbind(fitted(glm(t ~ a + b + c + d, binomial, data)), data$g)
+    fit <- Matching::Match(data$y, data$t, X, estimand = estimand, exact = c(FALSE, TRUE),
+                           Var.calc = 1, distance.tolerance = 1e-20)
+    list(figures = c(fit$est, fit$se))
+    """
+    expected = r(code, data=table, estimand=estimand)["figures"]
+    assert [fit.estimate, fit.std_error] == pytest.approx(expected, rel=1e-6)
+
+
+def test_strata_of_two_have_the_paired_error_though_no_donor_has_a_twin():
+    table = cohort("continuous").assign(t=lambda rows: rows.index % 2)
+    options = roles(table) | {"geometry": "propensity", "estimator": "matching", "estimand": "ATE"}
+    fit = cfmatch.match(table.assign(g=table.index // 2), **options, exact=["g"])
+    gaps = table.y.diff()[1::2]
+    assert fit.std_error == pytest.approx(gaps.std(ddof=0) / np.sqrt(len(gaps)))

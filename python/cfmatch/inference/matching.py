@@ -21,14 +21,15 @@ def regression_on_donors(cohort: Cohort, weights: Floats) -> Floats:
     return with_constant(cohort.x) @ lines
 
 
+@np.errstate(divide="ignore", invalid="ignore")  # a unit may have found only itself
 def local_variance(cohort: Cohort, twins: Neighborhoods) -> Floats:
-    """The outcome's sample variance over each unit and its twins; 0 without any."""
+    """The outcome's sample variance over each unit and its twins; NaN without any."""
     # Centred, or a large mean would cancel the squares' digits.
     y = cohort.y - np.take([cohort.y[cohort.arm == arm].mean() for arm in (0, 1)], cohort.arm)
     own, mean = cohort.weights / (cohort.weights + twins.mass), twins.mean(y)
     squares = own * (y - mean) ** 2 + np.maximum(twins.mean(y**2) - mean**2, 0.0)
     expected = 1 + own - (1 - own) * twins.variance_of_mean(np.ones(len(y)))  # at unit variance
-    return np.nan_to_num(squares / expected)
+    return np.where(twins.count > 0, squares / expected, np.nan)
 
 
 def abadie_imbens(
@@ -51,8 +52,11 @@ def abadie_imbens(
         means = np.bincount(cohort.arm, scores.weights * y) / target.sum()
         scores = replace(scores, means=means)
     reuse = use**2 + 2 * target * use - found.use(target, power=2)
-    spread = target * (effects - np.diff(scores.means))
-    variance = (spread @ spread + reuse @ local_variance(cohort, twins)) / target.sum() ** 2
+    gaps = effects - np.diff(scores.means)
+    # A rule may leave a donor no twin. The effects' spread bounds its noise from above.
+    outcomes = 1 + np.nan_to_num(found.variance_of_mean(np.ones(len(y))))
+    noise = np.nan_to_num(local_variance(cohort, twins), nan=target @ gaps**2 / (target @ outcomes))
+    variance = (target**2 @ gaps**2 + reuse @ noise) / target.sum() ** 2
     # The influences then supply only what this formula lacks: covariance within clusters.
     own = np.sum(np.diff(scores.influence) ** 2)
     return replace(scores, extra_variance=float(variance - own))

@@ -22,7 +22,7 @@ from cfmatch.learn import (
     pool_identical,
     second_opinion,
 )
-from cfmatch.neighbors import Neighborhoods, Queries, Rules, find_neighbors
+from cfmatch.neighbors import Limits, Neighborhoods, Queries, Rules, find_neighbors
 from cfmatch.results.matches import Matches
 from cfmatch.results.settings import Settings
 
@@ -161,11 +161,11 @@ class Analysis:
 
     @cached_property
     def twins(self) -> Neighborhoods:
-        """Each donor's nearest unit in its own arm."""
-        used, nearest = self.matching_weights > self.target, replace(self.settings.rules, k=1)
-        return self.find(
-            self.embedding.points.z, self.nuisances.own, used, self.cohort.arm, nearest
-        )
+        """Each donor's nearest unit in its own arm, stratum and covariate calipers."""
+        cohort, points, rules = self.cohort, self.embedding.points, self.settings.rules
+        used, limits = self.matching_weights > self.target, Limits.of(cohort, rules, None)
+        queries = replace(Queries.of(points.z, used, cohort.arm, None), within_arm=True)
+        return find_neighbors(points, cohort, None, queries, replace(rules, k=1), limits)
 
     def conformal_margin(self) -> Floats:
         """Half the width of each unit's limits, calibrated by matching units within their arm."""
