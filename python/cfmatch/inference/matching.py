@@ -55,7 +55,8 @@ def abadie_imbens(
     gaps = effects - np.diff(scores.means)
     # A rule may leave a donor no twin. The effects' spread bounds its noise from above.
     outcomes = 1 + np.nan_to_num(found.variance_of_mean(np.ones(len(y))))
-    noise = np.nan_to_num(local_variance(cohort, twins), nan=target @ gaps**2 / (target @ outcomes))
+    pooled = float(target @ gaps**2 / (target @ outcomes))
+    noise = np.nan_to_num(local_variance(cohort, twins), nan=pooled)
     variance = (target**2 @ gaps**2 + reuse @ noise) / target.sum() ** 2
     # The influences then supply only what this formula lacks: covariance within clusters.
     own = np.sum(np.diff(scores.influence) ** 2)
