@@ -48,6 +48,8 @@ bench-setup: .venv/.built .venv/.bench
 
 bench: bench-setup
 	$(BIN)/python benchmarks/search.py
+	$(BIN)/python benchmarks/rules.py
+	$(BIN)/python benchmarks/designs.py
 	$(BIN)/python benchmarks/default_speed.py
 	$(BIN)/python benchmarks/trial_speed.py
 	$(BIN)/python benchmarks/quality.py $(if $(IHDP),--ihdp $(IHDP))

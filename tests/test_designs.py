@@ -302,3 +302,18 @@ def test_a_design_on_a_representation_names_the_historys_outcomes(table):
     rep = cfmatch.pretrain(history, covariates=COVARIATES, surrogates=["s"], outcome="y")
     plan = design(table, geometry=rep, replace=False)
     assert "'s' and 'y' in the history" in " ".join(str(plan.analyze(table, "y")).split())
+
+
+@pytest.mark.parametrize("replace", [True, False])
+def test_the_error_counts_the_corrections_slopes_when_matches_are_poor(replace):
+    rng = np.random.default_rng(0)
+    t = np.arange(300) < 140
+    x = rng.standard_normal((300, 4)) + 0.9 * t[:, None]
+    table = pd.DataFrame(x, columns=COVARIATES).assign(t=t, y=rng.standard_normal(300))
+    options = {"geometry": "mahalanobis", "replace": replace, "k": 20 if replace else 1}
+    fit = match(table, **options)
+    use = fit.units.weight[~t].to_numpy()
+    donors = sm.add_constant(x[~t])
+    solver = np.linalg.solve(donors.T * use @ donors, donors.T * use)
+    implied = np.r_[1, x[t].mean(axis=0)] @ solver
+    assert fit.std_error == pytest.approx(np.sqrt(1 / 140 + implied @ implied), rel=0.2)

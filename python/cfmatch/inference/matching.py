@@ -1,24 +1,52 @@
 """Matching estimators with the variance of Abadie and Imbens."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cfmatch._types import Floats
 from cfmatch.cohort import Cohort
 from cfmatch.inference.scores import Scores, corrected
+from cfmatch.inference.variance import effect
 from cfmatch.learn import in_arm
-from cfmatch.learn.linear import leave_one_out, with_constant
+from cfmatch.learn.linear import least_squares
 from cfmatch.neighbors import Neighborhoods
 
+_TOLERATED = 1.25  # times the textbook variance
 
-def regression_on_donors(cohort: Cohort, weights: Floats) -> Floats:
-    """Each arm's weighted linear fit, at every unit. An arm without weight needs none: it is 0."""
-    lines = np.zeros((cohort.x.shape[1] + 1, 2))
-    for arm in (0, 1):
-        if (at := (cohort.arm == arm) & (weights > 0)).any():
-            lines[:, arm] = leave_one_out(cohort.x[at], cohort.y[at], weights[at])[0]
-    return with_constant(cohort.x) @ lines
+
+@dataclass(frozen=True)
+class Correction:
+    """Each arm's linear fit to its donors, weighted by their use."""
+
+    mu: Floats  # 0 in an arm without donors, which needs none
+    influence: Floats  # units x arms: what the textbook variances leave out
+    inflation: float  # of the variance by the slopes, under equal noise
+
+    @classmethod
+    def fit(cls, cohort: Cohort, target: Floats, use: Floats) -> "Correction":
+        mu, influence = np.zeros((2, len(use), 2))
+        weights = target + use
+        implied = weights.copy()
+        for arm in (0, 1):
+            if not (at := (cohort.arm == arm) & (use > 0)).any():
+                continue
+            solver, leverage = least_squares(cohort.x[at], use[at])
+            line = solver @ cohort.y[at]
+            mu[:, arm] = line[0] + cohort.x @ line[1:]
+            # Through the slopes, a donor's outcome also reaches whatever imbalance is left.
+            imbalance = np.where(cohort.arm == arm, -use, target) @ cohort.x
+            implied[at] += imbalance @ solver[1:]
+            reach = implied[at] / np.sqrt(1 - leverage) - weights[at]
+            influence[at, arm] = reach * (cohort.y[at] - mu[at, arm]) / target.sum()
+        return cls(mu, influence, float(implied @ implied / (weights @ weights)))
+
+    def allowed_for(self, cohort: Cohort, textbook: Scores) -> Scores:
+        """The textbook error takes the slopes as known. It stands unless that matters."""
+        if self.inflation <= _TOLERATED:
+            return textbook
+        full = replace(textbook, influence=textbook.influence + self.influence, extra_variance=0.0)
+        return max(full, textbook, key=lambda scores: effect(cohort, scores).std_error)
 
 
 @np.errstate(divide="ignore", invalid="ignore")  # a unit may have found only itself
@@ -42,8 +70,6 @@ def abadie_imbens(
 ) -> Scores:
     """Matching with the Abadie-Imbens variance; `twins` holds each donor's nearest in its arm."""
     use = found.use(target)
-    if correct:
-        mu = regression_on_donors(cohort, use)
     scores = corrected(cohort, found, target, mu)
     y = cohort.y - in_arm(mu, cohort.arm) if correct else cohort.y
     sign = np.where(cohort.arm, 1.0, -1.0)

@@ -12,11 +12,11 @@ from cfmatch.learn.crossfit import CrossFit, Model, Prediction, cross_fit
 from cfmatch.learn.nuisances import (
     Learning,
     Nuisances,
-    _assemble,
-    _deal,
-    _inside,
-    _learners,
-    _training,
+    assemble,
+    deal,
+    finite_odds,
+    learners_for,
+    training_of,
 )
 from cfmatch.learn.outcome import OUTCOME_LEARNER
 from cfmatch.learn.training import Training
@@ -48,7 +48,7 @@ def _fit_among_others(width: int, blank: Floats, data: Training) -> AmongOthers:
 
 def _fit_surface(arms: Arms, arm: int, dealings: tuple[Ints, ...], learning: Learning) -> CrossFit:
     cohort = arms.cohorts[arm]
-    learner, data = _learners(cohort, learning)[0], _training(cohort, learning)
+    learner, data = learners_for(cohort, learning)[0], training_of(cohort, learning)
     if learning.outcome_model is None:
         # The largest of the other arms needs no column.
         flags = arms.received[:, None] == np.delete(np.arange(len(arms.labels)), arm)[1:]
@@ -63,24 +63,24 @@ def _fit_assignment(
     arms: Arms, arm: int, dealings: tuple[Ints, ...], learning: Learning
 ) -> CrossFit | None:
     cohort = arms.cohorts[arm]
-    if (learner := _learners(cohort, learning)[1]) is None:
+    if (learner := learners_for(cohort, learning)[1]) is None:
         return None
-    data = replace(_training(cohort, learning), y=cohort.arm.astype(float))
+    data = replace(training_of(cohort, learning), y=cohort.arm.astype(float))
     label = f"Fitting the propensity of {arms.labels[arm]}"
     return cross_fit(learner, data, dealings, learning.workers, label)
 
 
 def _deal_arm(arms: Arms, arm: int, learning: Learning) -> tuple[Ints, ...]:
     try:
-        return _deal(arms.cohorts[arm], learning)
+        return deal(arms.cohorts[arm], learning)
     except InputError as error:
         raise InputError(f"Taking arm {arms.labels[arm]!r} as the treated: {error}") from None
 
 
 def summing_to_one(chances: list[Floats]) -> list[Floats]:
     """Each arm's chance is fitted against the rest, so together they only come close to 1."""
-    total = sum(map(_inside, chances))
-    return [_inside(_inside(chance) / total) for chance in chances]
+    total = sum(map(finite_odds, chances))
+    return [finite_odds(finite_odds(chance) / total) for chance in chances]
 
 
 def fit_arms(arms: Arms, learning: Learning) -> list[Nuisances]:
@@ -98,7 +98,7 @@ def fit_arms(arms: Arms, learning: Learning) -> list[Nuisances]:
     predicted = np.array([[part[:, 1] for part in each.out_of_fold] for each in surfaces])
     own = np.take_along_axis(predicted, arms.received[None, None], axis=0)[0]
     return [
-        _assemble(
+        assemble(
             cohort,
             replace(surfaces[a], out_of_fold=Prediction(*np.stack([own, predicted[a]], axis=2))),
             assignments[a],

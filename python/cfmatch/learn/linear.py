@@ -141,8 +141,8 @@ def fit_logistic(x: Floats, arm: Floats, weights: Floats) -> Floats:
     return logistic(with_constant(x), arm, weights, np.r_[FREE, np.zeros(x.shape[1], dtype=int)])
 
 
-def leave_one_out(x: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Least-squares coefficients, and each row's prediction from the other rows.
+def least_squares(x: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The matrix that turns outcomes into coefficients, the constant first, and the leverages.
 
     The penalty depends on the shape alone, so no outcome can reach its own prediction. It is
     negligible until there are fewer than five rows to a column.
@@ -154,6 +154,11 @@ def leave_one_out(x: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats
     solver = np.linalg.solve(
         weighted @ design + np.diag(np.r_[0.0, np.full(columns, penalty)]), weighted
     )
+    return solver, np.minimum(np.einsum("ij,ji->i", design, solver), 1 - 1e-9)
+
+
+def leave_one_out(x: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Least-squares coefficients, and each row's prediction from the other rows."""
+    solver, leverage = least_squares(x, weights)
     coefficients = solver @ y
-    leverage = np.minimum(np.einsum("ij,ji->i", design, solver), 1 - 1e-9)
-    return coefficients, y - (y - design @ coefficients) / (1 - leverage)
+    return coefficients, y - (y - with_constant(x) @ coefficients) / (1 - leverage)

@@ -110,7 +110,7 @@ class Nuisances:
         """What the models say of new rows."""
         surfaces = self.surfaces.predict(x)
         if self.assignment is not None:
-            propensity = _inside(self.assignment.predict(x).mean[:, 0])
+            propensity = finite_odds(self.assignment.predict(x).mean[:, 0])
         elif known_propensity is not None:
             propensity = known_propensity
         else:
@@ -118,12 +118,12 @@ class Nuisances:
         return Predicted(x, np.clip(surfaces.mean, *self.limits), surfaces.spread, propensity)
 
 
-def _inside(propensity: Floats) -> Floats:
+def finite_odds(propensity: Floats) -> Floats:
     """Keep odds finite, whatever a user's model predicts."""
     return np.clip(propensity, 1e-9, 1 - 1e-9)
 
 
-def _learners(cohort: Cohort, learning: Learning) -> tuple[Learner, Learner | None]:
+def learners_for(cohort: Cohort, learning: Learning) -> tuple[Learner, Learner | None]:
     outcome, propensity = learning.outcome_model, learning.propensity_model
     surfaces = OUTCOME_LEARNER
     if outcome is not None:
@@ -139,18 +139,18 @@ def _learners(cohort: Cohort, learning: Learning) -> tuple[Learner, Learner | No
     return surfaces, as_learner(propensity, "propensity_model", per_arm=False, binary=True)
 
 
-def _deal(cohort: Cohort, learning: Learning) -> tuple[Ints, ...]:
+def deal(cohort: Cohort, learning: Learning) -> tuple[Ints, ...]:
     repeats = learning.repeats or (2 if len(cohort.arm) <= 1200 else 1)
     seeds = np.random.SeedSequence(learning.seed).generate_state(repeats)
     return tuple(deal_folds(cohort, learning.folds, int(seed)) for seed in seeds)
 
 
-def _training(cohort: Cohort, learning: Learning) -> Training:
+def training_of(cohort: Cohort, learning: Learning) -> Training:
     efficiency = float(1 / np.mean(cohort.weights**2))
     return Training(cohort.x, cohort.arm, cohort.y, cohort.weights, learning.seed, efficiency)
 
 
-def _assemble(
+def assemble(
     cohort: Cohort,
     surfaces: CrossFit,
     assignment: CrossFit | None,
@@ -159,7 +159,7 @@ def _assemble(
 ) -> Nuisances:
     arm, weights = cohort.arm, cohort.weights
     if assignment is not None:
-        propensity = _inside(assignment.out_of_fold.mean[:, 0])
+        propensity = finite_odds(assignment.out_of_fold.mean[:, 0])
     elif cohort.propensity is not None:
         propensity = cohort.propensity
     else:
@@ -171,7 +171,7 @@ def _assemble(
     noise = np.bincount(arm, weights * residuals**2) / np.bincount(arm, weights)
     own = Predicted(cohort.x, mu, surfaces.out_of_fold.spread, propensity, cohort.coordinates)
     return Nuisances(
-        _training(cohort, learning),
+        training_of(cohort, learning),
         own,
         fitted,
         residuals,
@@ -185,31 +185,31 @@ def _assemble(
 
 
 def fit_nuisances(cohort: Cohort, learning: Learning) -> Nuisances:
-    outcome_learner, propensity_learner = _learners(cohort, learning)
-    dealings = _deal(cohort, learning)
+    outcome_learner, propensity_learner = learners_for(cohort, learning)
+    dealings = deal(cohort, learning)
 
     def fit(learner: Learner, target: Floats, label: str) -> CrossFit:
-        data = replace(_training(cohort, learning), y=target)
+        data = replace(training_of(cohort, learning), y=target)
         return cross_fit(learner, data, dealings, learning.workers, label)
 
     assignment = None
     if propensity_learner is not None:
         assignment = fit(propensity_learner, cohort.arm.astype(float), _PROPENSITY)
     surfaces = fit(outcome_learner, cohort.y, "Fitting the outcomes")
-    return _assemble(cohort, surfaces, assignment, dealings, learning)
+    return assemble(cohort, surfaces, assignment, dealings, learning)
 
 
 def refit_propensity(cohort: Cohort, nuisances: Nuisances) -> Nuisances:
     """For part of a cohort, where even a known propensity no longer holds."""
     learning = nuisances.learning
-    learner = _learners(cohort, learning)[1] or PROPENSITY_LEARNER
+    learner = learners_for(cohort, learning)[1] or PROPENSITY_LEARNER
     cells = [np.bincount(2 * d + cohort.arm, minlength=2 * d.max() + 2) for d in nuisances.dealings]
     if cells and min(min(counts) for counts in cells) >= 2 and min(map(len, cells)) >= 6:
         data = replace(nuisances.training, y=cohort.arm.astype(float))
         assignment = cross_fit(learner, data, nuisances.dealings, learning.workers, _PROPENSITY)
     else:
         assignment = _logistic_assignment(cohort)
-    own = replace(nuisances.own, propensity=_inside(assignment.out_of_fold.mean[:, 0]))
+    own = replace(nuisances.own, propensity=finite_odds(assignment.out_of_fold.mean[:, 0]))
     return replace(nuisances, own=own, assignment=assignment)
 
 
@@ -236,7 +236,7 @@ def second_opinion(cohort: Cohort, nuisances: Nuisances) -> Nuisances:
         return nuisances
     label = "Checking the outcome model"
     surfaces = cross_fit(OUTCOME_LEARNER, nuisances.training, dealings, learning.workers, label)
-    return _assemble(cohort, surfaces, nuisances.assignment, dealings, learning)
+    return assemble(cohort, surfaces, nuisances.assignment, dealings, learning)
 
 
 def fit_small_sample(cohort: Cohort, learning: Learning) -> Nuisances:
@@ -251,6 +251,6 @@ def fit_small_sample(cohort: Cohort, learning: Learning) -> Nuisances:
         error = np.mean((y[arm == a] - predicted) ** 2)
         surfaces.out_of_fold.spread[:, a] = np.sqrt(share * error)
     assignment = None
-    if _learners(cohort, learning)[1] is not None:
+    if learners_for(cohort, learning)[1] is not None:
         assignment = _logistic_assignment(cohort)
-    return _assemble(cohort, surfaces, assignment, (), learning)
+    return assemble(cohort, surfaces, assignment, (), learning)

@@ -27,8 +27,7 @@ def assign(
     the closest pair.
     """
     # Identical rows lie in order of outcome, which must not decide who is chosen.
-    deck = np.random.default_rng(seed).permutation(len(asking))
-    deck = cohort.blind_order[deck]
+    deck = np.random.default_rng(seed).permutation(cohort.blind_order)
     queries, donors = deck[asking[deck]], deck[~asking[deck]]
     if score is not None:
         scarcity = score[queries] if cohort.arm[queries[0]] else -score[queries]

@@ -12,6 +12,7 @@ from cfmatch.errors import InputError
 from cfmatch.geometry import NAMED, Embedding
 from cfmatch.inference import conformal, matching, scores
 from cfmatch.inference.population import Population, many_strata
+from cfmatch.inference.scores import Scores
 from cfmatch.inference.trust import Errors, Trust, decide, estimated_errors, guaranteed_errors
 from cfmatch.learn import (
     Nuisances,
@@ -22,7 +23,7 @@ from cfmatch.learn import (
     pool_identical,
     second_opinion,
 )
-from cfmatch.neighbors import Limits, Neighborhoods, Queries, Rules, find_neighbors
+from cfmatch.neighbors import Limits, Neighborhoods, Queries, find_neighbors
 from cfmatch.results.matches import Matches
 from cfmatch.results.settings import Settings
 
@@ -90,13 +91,11 @@ class Analysis:
     def pooled(self) -> Nuisances:
         return pool_identical(self.cohort, self.nuisances)
 
-    def find(
-        self, z: Floats, rows: Predicted, asking: Bools, arm: Bools, rules: Rules | None = None
-    ) -> Neighborhoods:
+    def find(self, z: Floats, rows: Predicted, asking: Bools, arm: Bools) -> Neighborhoods:
         """Donors in `arm`. The cohort's own units, asking in their own arm, are left out."""
         rows = self.pooled.own if rows is self.nuisances.own else rows
         queries = Queries(z, asking, arm, in_arm(rows.mu, arm), within_arm=arm is self.cohort.arm)
-        rules = rules or self.settings.rules
+        rules = self.settings.rules
         return find_neighbors(self.embedding.points, self.cohort, self.pooled, queries, rules)
 
     @cached_property
@@ -130,14 +129,14 @@ class Analysis:
         return self.matches.weights
 
     @cached_property
-    def headline(self) -> scores.Scores:
+    def headline(self) -> Scores:
         return self.scores(self.settings.estimator)
 
     @cached_property
-    def _aipw(self) -> scores.Scores:
+    def _aipw(self) -> Scores:
         return self.population.aipw(self.settings.estimand)
 
-    def scores(self, estimator: str, among: Bools | None = None) -> scores.Scores:
+    def scores(self, estimator: str, among: Bools | None = None) -> Scores:
         """The matching estimators can be confined to the target's units `among`."""
         cohort, own = self.cohort, self.nuisances.own
         if estimator == "unadjusted":
@@ -145,19 +144,20 @@ class Analysis:
         if estimator == "aipw":
             return self._aipw
         target = self.target if among is None else self.target * among
-        mu, correct = own.mu, estimator == "corrected"
-        learned = self.settings.geometry.uses_outcomes
-        if not self.matches.replace:
-            weights = target + self.found.use(target)
-            if not correct:
-                mu = scores.arm_means(cohort, weights)
-            elif not learned:
-                mu = matching.regression_on_donors(cohort, weights)
-            return replace(scores.corrected(cohort, self.found, target, mu), sets=self.matches.sets)
-        if correct and learned:
-            found = scores.corrected(cohort, self.found, target, mu)
-            return replace(found, sets=many_strata(cohort))
-        return matching.abadie_imbens(cohort, self.found, self.twins, target, mu, correct)
+        if estimator == "matching":
+            return self._matched(target, own.mu, correct=False)
+        if self.settings.geometry.uses_outcomes:
+            sets = many_strata(cohort) if self.matches.replace else self.matches.sets
+            return replace(scores.corrected(cohort, self.found, target, own.mu), sets=sets)
+        line = matching.Correction.fit(cohort, target, self.found.use(target))
+        return line.allowed_for(cohort, self._matched(target, line.mu, correct=True))
+
+    def _matched(self, target: Floats, mu: Floats, correct: bool) -> Scores:
+        cohort, found = self.cohort, self.found
+        if self.matches.replace:
+            return matching.abadie_imbens(cohort, found, self.twins, target, mu, correct)
+        mu = mu if correct else scores.arm_means(cohort, target + found.use(target))
+        return replace(scores.corrected(cohort, found, target, mu), sets=self.matches.sets)
 
     @cached_property
     def twins(self) -> Neighborhoods:

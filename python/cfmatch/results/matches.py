@@ -70,10 +70,13 @@ class Matches:
 
     @cached_property
     def sets(self) -> Ints:
-        """Without replacement: each matched set's number, from 1 in input order; else 0."""
+        """Without replacement: each matched set's number, from 1 in input order.
+
+        Each unmatched unit is a set of its own, with a higher number.
+        """
         heads = np.flatnonzero(self.found.matched)
         heads = heads[np.argsort(self.cohort.rows[heads])]
-        sets = np.zeros(len(self.wanted), dtype=np.intp)
+        sets = len(heads) + 1 + np.arange(len(self.wanted))
         sets[heads] = np.arange(1, len(heads) + 1)
         query, donor, _, _ = self.found.pairs(heads)
         sets[donor] = sets[query]

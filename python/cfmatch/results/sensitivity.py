@@ -2,16 +2,14 @@
 
 import math
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from cfmatch._checks import require_between
 from cfmatch.cohort import Cohort
 from cfmatch.cohort.wording import listed
 from cfmatch.errors import InputError
-from cfmatch.inference.scores import Scores
 from cfmatch.inference.sensitivity import (
     Exposure,
     Pair,
@@ -171,15 +169,6 @@ def _notes(analysis: Analysis, exposed: Exposure) -> Iterator[str]:
         yield "The E-value is approximate: its risk ratio comes from the standardised effect."
 
 
-def _scores(analysis: Analysis) -> Scores:
-    """Among the units that the rules keep. Unused donors bear on the bounds, and share no set."""
-    scores = analysis.population.confine(analysis.headline)
-    if scores.sets is None:
-        return scores
-    alone = scores.sets.max() + 1 + np.arange(len(scores.sets))
-    return replace(scores, sets=np.where(scores.weights > 0, scores.sets, alone))
-
-
 def sensitivity(
     analysis: Analysis, outcome_share: float, treatment_share: float, rho: float, benchmarks: object
 ) -> Sensitivity:
@@ -188,7 +177,7 @@ def sensitivity(
     edge = math.nextafter(1, 2)
     require_between("rho", rho, -edge, edge, "a correlation from -1 to 1; 1 is the worst case")
     settings, kept = analysis.settings, analysis.population
-    cohort, scores = kept.cohort, _scores(analysis)
+    cohort, scores = kept.cohort, kept.confine(analysis.headline)
     names = _names(cohort, benchmarks)
     exposed = exposure(cohort, kept.nuisances, scores, settings.estimand)
     size, found = strength(outcome_share, treatment_share, rho), effect(cohort, scores)
