@@ -17,6 +17,7 @@ METHODS = ("auto", "linear", *published.METHODS)
 _PUBLISHED_DIM = 10
 _KEPT_ROWS = 4000
 _FILLING_AXES = 20
+PHI_LEVELS = np.linspace(0.005, 0.995, 101)
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Pretrained:
     losses: Floats
     rows: int
     reference: History  # the last rows, for diagnostics
+    phi_quantiles: Floats  # the history's φ at PHI_LEVELS: 101 x dim
 
     def place(self, x: Floats) -> Placed:
         phi = self.encoder.encode(x)
@@ -101,6 +103,6 @@ def fit_history(
         model = ForestIndex(forest, index == "forest")
     last = slice(-_KEPT_ROWS, None)
     reference = replace(history, x=x[last].copy(), s=s[last].copy(), y=y[last].copy())
-    return Pretrained(
-        method, history.schema, encoder, baseline, model, np.array(losses), len(y), reference
-    )
+    quantiles = np.quantile(phi, PHI_LEVELS, axis=0)
+    fitted = encoder, baseline, model, np.array(losses)
+    return Pretrained(method, history.schema, *fitted, len(y), reference, quantiles)
