@@ -99,7 +99,7 @@ def test_mahalanobis_uses_the_pooled_covariance_despite_a_full_set_of_levels(mix
     cohort, x = mixed
     pooled = sum(np.cov(x[side].T) * (side.sum() - 1) for side in (cohort.arm, ~cohort.arm)) / 198
     expected = cdist(x, x, "mahalanobis", VI=np.linalg.inv(pooled))
-    assert np.allclose(distances(g.Mahalanobis().embed(cohort, None).points), expected)
+    assert np.allclose(distances(g.Mahalanobis().embed_blind(cohort, Learning()).points), expected)
 
 
 @pytest.mark.parametrize("columns", [6, 60])
@@ -109,18 +109,18 @@ def test_pca_agrees_with_scikit_learn(columns):
     )
     cohort = cohort_of(x.assign(t=[0, 1] * 20, y=np.arange(40.0)), list(x))
     z = ReferencePCA(3, svd_solver="full").fit_transform(x.to_numpy()[cohort.rows])
-    points = g.PCA(3, standardize=False).embed(cohort, None).points
+    points = g.PCA(3, standardize=False).embed_blind(cohort, Learning()).points
     assert np.allclose(distances(points), cdist(z, z))
     if columns > 40:
         with pytest.raises(InputError, match="60 columns, and 40 rows"):
-            g.Mahalanobis().embed(cohort, None)
+            g.Mahalanobis().embed_blind(cohort, Learning())
 
 
 def test_the_propensity_is_the_maximum_likelihood_fit(mixed):
     cohort, x = mixed
     fit = sm.Logit(cohort.arm, sm.add_constant(x)).fit(disp=False, tol=1e-12)
     for scale, expected in (("probability", fit.predict()), ("logit", fit.fittedvalues)):
-        z = g.Propensity(scale).embed(cohort, None).points.z
+        z = g.Propensity(scale).embed_blind(cohort, Learning()).points.z
         assert np.abs(z[:, 0] - expected).max() < 1e-10
 
 
@@ -132,7 +132,7 @@ def test_separation_gives_a_penalised_score_and_a_warning(table, complete):
         table["d"] = (table.t == 0) & (table.d > 1)
     cohort = cohort_of(table)
     with pytest.warns(CfmatchWarning, match="penalised"):
-        z = g.Propensity("logit").embed(cohort, None).points.z
+        z = g.Propensity("logit").embed_blind(cohort, Learning()).points.z
     penalised = LogisticRegression().fit(cohort.x, cohort.arm).decision_function(cohort.x)
     assert np.corrcoef(z[:, 0], penalised)[0, 1] > 0.98
 
@@ -146,7 +146,7 @@ def test_a_weight_counts_as_copies_of_the_row(geometry):
     for rows, weights in ((table, "w"), (copies, None)):
         cohort = cohort_of(rows, sampling_weights=weights)
         first = np.unique(rows.index[cohort.rows], return_index=True)[1]
-        apart = distances(geometry.embed(cohort, None).points)[np.ix_(first, first)]
+        apart = distances(geometry.embed_blind(cohort, Learning()).points)[np.ix_(first, first)]
         found.append(apart / apart.mean())
     assert np.allclose(*found)
 
@@ -155,8 +155,8 @@ def test_a_weight_counts_as_copies_of_the_row(geometry):
 def test_blind_geometries_need_no_outcome(table, geometry):
     blind = Cohort.from_table(table, Roles("t", None, COVARIATES))
     assert not geometry.uses_outcomes
-    expected = geometry.embed(cohort_of(table), None).points.z
-    assert np.array_equal(geometry.embed(blind, None).points.z, expected)
+    expected = geometry.embed_blind(cohort_of(table), Learning()).points.z
+    assert np.array_equal(geometry.embed_blind(blind, Learning()).points.z, expected)
 
 
 def test_coordinates_match_on_the_given_columns(table):
