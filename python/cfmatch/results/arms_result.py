@@ -13,10 +13,11 @@ from cfmatch.report.arms import ArmsSummary
 from cfmatch.results import arms_tables
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.arms_prediction import predict
+from cfmatch.results.charts import ArmsPlots
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ArmsResult:
+class ArmsResult(ArmsPlots):
     """Every contrast, and each unit's stand-ins in every arm. Tables are built on first use."""
 
     _scores: ArmScores

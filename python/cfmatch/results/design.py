@@ -15,6 +15,7 @@ from cfmatch.learn import Workers, serial_blas
 from cfmatch.report.text import DesignSummary
 from cfmatch.results import tables
 from cfmatch.results.analysis import Analysis, learn
+from cfmatch.results.charts import DesignPlots
 from cfmatch.results.matches import Matches
 from cfmatch.results.result import Result
 from cfmatch.results.settings import Settings
@@ -26,7 +27,7 @@ _NEEDS_IDS = (
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Design:
+class Design(DesignPlots):
     """Matches made without any outcome, and frozen."""
 
     _matches: Matches

@@ -13,13 +13,14 @@ from cfmatch.cohort.trial import FEWEST_PER_ARM, Trial
 from cfmatch.geometry.coordinates import FromHistory
 from cfmatch.learn import serial_blas
 from cfmatch.report.text import sentence
+from cfmatch.results.charts import RepresentationPlots
 from cfmatch.trial import diagnostics
 from cfmatch.trial.pretraining import Placed, Pretrained, complete
 from cfmatch.trial.study import Study
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Representation:
+class Representation(RepresentationPlots):
     """A few numbers per unit that carry what its covariates say of its outcomes."""
 
     _model: Pretrained
@@ -34,7 +35,7 @@ class Representation:
 
     @property
     def losses(self) -> Floats:
-        """The training curve of a published neural encoder; empty for the other methods."""
+        """The curve that `plot("training")` draws and labels; empty for a one-step method."""
         return self._model.losses.copy()
 
     def _read(self, table: Any) -> tuple[Floats, Placed, pd.Index]:

@@ -16,12 +16,13 @@ from cfmatch.report.text import Summary
 from cfmatch.results import prediction, subgroups, tables
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.average import AverageEffect
+from cfmatch.results.charts import ResultPlots
 from cfmatch.results.heterogeneity import Heterogeneity, heterogeneity
 from cfmatch.results.sensitivity import Sensitivity, sensitivity
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result(AverageEffect):
+class Result(AverageEffect, ResultPlots):
     """A population effect, and each unit's stand-ins. Tables are built on first use."""
 
     _analysis: Analysis

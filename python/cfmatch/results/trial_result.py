@@ -15,6 +15,7 @@ from cfmatch.inference.variance import Estimate
 from cfmatch.learn import serial_blas
 from cfmatch.report.text import number, p_text, sentence
 from cfmatch.results.average import AverageEffect
+from cfmatch.results.charts import TrialPlots
 from cfmatch.trial.diagnostics import surrogacy
 from cfmatch.trial.effects import Effects
 from cfmatch.trial.index import ForestIndex
@@ -24,7 +25,7 @@ _COLUMNS = ["cate", "cate_low", "cate_high"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class TrialResult(AverageEffect):
+class TrialResult(AverageEffect, TrialPlots):
     """A trial's average effect, and the effect at any covariates."""
 
     _study: Study

@@ -72,7 +72,6 @@ def fit_history(
     x, y, binary = history.x, history.y, history.schema.binary
     responses = np.column_stack([fill_gaps(history.s, y[:, None])[0], y])
     how = effort if method == "auto" else None
-    losses: list[float] = []
     encoder: Any
     if method in published.METHODS:
         encoder, losses = published.fit_encoder(
@@ -90,7 +89,7 @@ def fit_history(
         )
         baseline = baseline_of(encoder.encode(x), responses)
     else:
-        encoder, baseline = fit_recipe(x, responses, dim, how)
+        encoder, baseline, losses = fit_recipe(x, responses, dim, how)
     phi = encoder.encode(x)
     placed = Placed(phi, baseline.encode(phi))
     s = complete(history.s, placed)[0]  # without the outcome, which a trial will not have

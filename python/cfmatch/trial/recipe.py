@@ -60,7 +60,12 @@ def _chained_loss(*arguments: Any, binary: bool) -> Any:
 
 
 def improve(
-    start: list[Network], inputs: Floats, responses: Floats, binary: bool, how: Effort
+    start: list[Network],
+    inputs: Floats,
+    responses: Floats,
+    binary: bool,
+    how: Effort,
+    curve: list[float] | None = None,
 ) -> list[Network] | None:
     """Train a chain of networks on; None unless held-out rows then fit 2% better."""
     cut = held_out(len(inputs))
@@ -79,7 +84,7 @@ def improve(
         schedule = Schedule(
             6000, 0.003, device=how.device, patience=15, progress=how.workers.progress
         )
-        trained = train(*task, np.ones(rows.stop), schedule, how.seed, halt)
+        trained = train(*task, np.ones(rows.stop), schedule, how.seed, halt, curve)
     return trained if error(trained) < (1 - _LEAST_GAIN) * error(start) else None
 
 
@@ -94,10 +99,11 @@ def _ridge(
     return min(errors), axes @ paths[int(np.argmin(errors))]
 
 
-def reduce_rank(x: Floats, responses: Floats, dim: int | None) -> tuple[Projection, int]:
+def reduce_rank(x: Floats, responses: Floats, dim: int | None) -> tuple[Projection, int, Floats]:
     """Whitened directions of `x`, those that say most of the standardised responses first.
 
-    Also returns how many to keep: `dim`, or the fewest within one standard error of the best.
+    Also returns how many to keep (`dim`, or the fewest within one standard error of the best),
+    and the held-out mean square error at each rank.
     """
     cut = held_out(len(x))
     chosen = candidates(x[:cut], responses[:cut])
@@ -112,13 +118,14 @@ def reduce_rank(x: Floats, responses: Floats, dim: int | None) -> tuple[Projecti
     real = sizes > 1e-10 * sizes[-1]
     sizes, axes = sizes[real][::-1], axes[:, real][:, ::-1]
     axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(sizes))])
+    scores, wanted = x[cut:, used] @ slopes @ axes, responses[cut:] @ axes
+    gains = np.cumsum(wanted**2 - (wanted - scores) ** 2, axis=1)
+    errors = np.mean(responses[cut:] ** 2) - gains.mean(axis=0) / responses.shape[1]
     if dim is None:
-        scores, wanted = x[cut:, used] @ slopes @ axes, responses[cut:] @ axes
-        gains = np.cumsum(wanted**2 - (wanted - scores) ** 2, axis=1)
         behind = gains[:, [gains.mean(axis=0).argmax()]] - gains
         close = behind.mean(axis=0) <= behind.std(axis=0) / np.sqrt(len(behind))
         dim = int(close.argmax()) + 1
-    return Projection(columns[used], slopes @ axes / np.sqrt(sizes)), min(dim, len(sizes))
+    return Projection(columns[used], slopes @ axes / np.sqrt(sizes)), min(dim, len(sizes)), errors
 
 
 def baseline_of(phi: Floats, responses: Floats) -> Network:
@@ -132,11 +139,14 @@ def baseline_of(phi: Floats, responses: Floats) -> Network:
 
 def fit_recipe(
     x: Floats, responses: Floats, dim: int | None, how: Effort | None
-) -> tuple[Projection, Network]:
-    """φ, and the untreated responses as a function of it. Without `how`, both are linear."""
+) -> tuple[Projection, Network, list[float]]:
+    """φ, and the untreated responses as a function of it. Without `how`, both are linear.
+
+    Last comes the validation error: by round if a network is kept, and otherwise by rank.
+    """
     center, scale = responses.mean(axis=0), responses.std(axis=0)
     standard = (responses - center) / scale
-    full, rank = reduce_rank(x, standard, dim)
+    full, rank, by_rank = reduce_rank(x, standard, dim)
     projection = Projection(full.columns, full.axes[:, :rank])
     if how is not None:
         wide = full.axes[:, : rank + _SPARE_AXES * (dim is None)]
@@ -147,9 +157,10 @@ def fit_recipe(
             linear_network(wide, np.zeros(wide.shape[1]), (), how.seed),
             linear_network(line.matrices[0], line.biases[0], (64, 64), how.seed),
         ]
-        if (better := improve(start, inputs, wanted, False, how)) is not None:
-            return _whitened(full.columns, inputs, better, center, scale)
-    return projection, baseline_of(projection.encode(x), responses)
+        by_round: list[float] = []
+        if (better := improve(start, inputs, wanted, False, how, by_round)) is not None:
+            return *_whitened(full.columns, inputs, better, center, scale), by_round
+    return projection, baseline_of(projection.encode(x), responses), by_rank.tolist()
 
 
 def _whitened(
