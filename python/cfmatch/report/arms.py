@@ -1,4 +1,4 @@
-"""The printed summary of several arms."""
+"""The summary of several arms."""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
@@ -6,15 +6,17 @@ from typing import Any
 
 import pandas as pd
 
-from cfmatch.report.text import aligned, number, sentence
+from cfmatch.cohort.wording import counted
+from cfmatch.report.summary import largest_differences
+from cfmatch.report.text import Page, Table, label, number, p_cell, percent, span
 
 
-def _range(low: float, high: float, precision: float) -> str:
-    return f"{number(low, precision)} to {number(high, precision)}"
-
-
-def _rows(table: pd.DataFrame) -> Iterator[Any]:
+def rows_of(table: pd.DataFrame) -> Iterator[Any]:
     return table.itertuples()
+
+
+def against(pair: tuple[Any, ...]) -> str:
+    return f"{label(pair[0])} against {label(pair[1])}"
 
 
 @dataclass(frozen=True)
@@ -29,69 +31,64 @@ class ArmsSummary:
     balance: pd.DataFrame
     notes: tuple[str, ...]
 
-    def __str__(self) -> str:
-        kind = "Risk differences" if self.binary else "Differences"
-        percent = f"{100 * self.level:g}%"
-        notes = [*self.notes, "The effects assume no unmeasured confounding."]
-        sections = {
-            f"Effects of {self.treatment} ({len(self.means)} arms) on {self.outcome}, "
-            "among everyone (ATE), by AIPW": [],
-            f"{kind} (all the joint intervals hold together, at {percent})": self._contrasts(),
-            "Mean outcome if everyone had the arm": self._means(),
-            "Matches (the intervals above measure sampling error only)": map(
-                sentence, self._matches()
-            ),
-            "Balance": map(sentence, self._balance()),
-            "Notes": map(sentence, notes),
+    def page(self) -> Page:
+        contrasts, means = self.contrasts_table(), self.means_table()
+        sections: dict[str, Any] = {
+            contrasts.caption: [Table(contrasts.header, contrasts.rows)],
+            means.caption: [Table(means.header, means.rows)],
+            "Matches (the intervals above measure sampling error only)": self.matches(),
+            "Balance": largest_differences(self.balance),
+            "Notes": [*self.notes, "The effects assume no unmeasured confounding."],
         }
-        return "\n\n".join("\n".join([title, *lines]) for title, lines in sections.items())
+        effects = f"Effects of {self.treatment} ({len(self.means)} arms) on {self.outcome}"
+        return Page(f"{effects}, among everyone (ATE), by AIPW", (), sections)
 
-    def _contrasts(self) -> Iterator[str]:
+    def contrasts_table(self) -> Table:
         precision = self.contrasts.std_error.min()
-        cells = [("", "estimate", "error", "interval alone", "joint interval", "adjusted p")] + [
+        rows = [
             (
-                "{} against {}".format(*row.Index),
+                against(row.Index),
                 number(row.estimate, precision),
                 number(row.std_error, precision),
-                _range(row.conf_low, row.conf_high, precision),
-                _range(row.joint_low, row.joint_high, precision),
-                "< 0.001" if row.p_adjusted < 0.001 else f"{row.p_adjusted:.3f}",
+                span(row.conf_low, row.conf_high, precision),
+                span(row.joint_low, row.joint_high, precision),
+                p_cell(row.p_adjusted),
             )
-            for row in _rows(self.contrasts)
+            for row in rows_of(self.contrasts)
         ]
-        return aligned(cells)
+        kind = "Risk differences" if self.binary else "Differences"
+        caption = f"{kind} (all the joint intervals hold together, at {percent(self.level)})"
+        header = "", "estimate", "error", "interval alone", "joint interval", "adjusted p"
+        return Table(header, rows, caption=caption)
 
-    def _means(self) -> Iterator[str]:
+    def means_table(self) -> Table:
         precision = self.contrasts.std_error.min()
-        cells = [("", "estimate", "error", "interval", "unadjusted", "units", "effective")] + [
+        rows = [
             (
-                str(row.Index),
+                label(row.Index),
                 number(row.estimate, precision),
                 number(row.std_error, precision),
-                _range(row.conf_low, row.conf_high, precision),
+                span(row.conf_low, row.conf_high, precision),
                 number(row.unadjusted, precision),
                 f"{row.size:,}",
                 f"{row.effective_size:,.0f}",
             )
-            for row in _rows(self.means)
+            for row in rows_of(self.means)
         ]
-        return aligned(cells)
+        header = "", "estimate", "error", "interval", "unadjusted", "units", "effective"
+        return Table(header, rows, caption="Mean outcome if everyone had the arm")
 
-    def _matches(self) -> Iterator[str]:
+    @property
+    def geometry(self) -> str:
         source = f"learned from {self.outcome} out of fold"
-        yield f"Geometry: every arm's surface ({source}) and propensity."
-        for row in _rows(self.support):
+        return f"Geometry: every arm's surface ({source}) and propensity."
+
+    def matches(self) -> Iterator[str]:
+        yield self.geometry
+        for row in rows_of(self.support):
             lonely = f" It has nobody like {row.unsupported:,} of them." if row.unsupported else ""
             yield (
-                f"Arm {row.Index} answers for {row.units - row.abstained:,} of the {row.units:,} "
-                f"other units, with {row.neighbors:,.0f} neighbours at the median.{lonely}"
-            )
-
-    def _balance(self) -> Iterator[str]:
-        for stage in ("before", "matched", "weighted"):
-            sizes = self.balance[f"smd_{stage}"].abs().fillna(0)
-            arm, against, name = sizes.index[sizes.argmax()]
-            yield (
-                f"Largest standardised difference, {stage}: {sizes.max():.2f} "
-                f"({name}, {arm} against {against})."
+                f"Arm {label(row.Index)} answers for {row.units - row.abstained:,} of the "
+                f"{row.units:,} other units, with {counted(round(row.neighbors), 'neighbour')} "
+                f"at the median.{lonely}"
             )

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from cfmatch._types import Ints
-from cfmatch.cohort.wording import listed
+from cfmatch.cohort.wording import counted, listed
+from cfmatch.geometry import Coordinates, Forest, Geometry, RawOCC
+from cfmatch.geometry.coordinates import FromHistory
 from cfmatch.neighbors import Rules
+from cfmatch.report.text import have
 
 POPULATIONS = {
     "ATT": "the treated",
@@ -17,12 +20,27 @@ POPULATIONS = {
 }
 
 
+def shaped_by(geometry: Geometry, rules: Rules, outcome: Hashable) -> str:
+    if isinstance(geometry, RawOCC) or (isinstance(geometry, Forest) and not geometry.out_of_bag):
+        return f"learned from {outcome}, each unit's own value included"
+    if geometry.in_sample:
+        return f"learned from {outcome}, with weights fitted to all units"
+    if geometry.uses_outcomes:
+        return f"learned from {outcome} out of {'bag' if isinstance(geometry, Forest) else 'fold'}"
+    source = "no outcome shaped it"
+    if isinstance(geometry, FromHistory):
+        history = listed(geometry.learned_from)
+        source = f"learned from {history} in the history; no outcome of this table shaped it"
+    elif isinstance(geometry, Coordinates):
+        source = f"{listed(geometry.columns)} as given, whatever shaped them"
+    return source + f"; {outcome} shaped the choice of k" * isinstance(rules.k, str)
+
+
 @dataclass(frozen=True)
 class MatchingSummary:
     estimand: str
     geometry: str
-    outcomes: tuple[Hashable, ...]  # of this table, that shaped the matches
-    history_outcomes: tuple[Hashable, ...]
+    shaped_by: str  # which outcomes shaped the matches, and how
     rules: Rules
     exact: tuple[Hashable, ...]
     calipers: Mapping[Hashable, float]
@@ -43,15 +61,6 @@ class MatchingSummary:
         return f"the {kept:,} of {asked:,} {who} that were matched{how} (not the {self.estimand})"
 
     @property
-    def shaped_by(self) -> str:
-        if self.outcomes:
-            return f"learned from {self.outcomes[0]} out of fold"
-        if self.history_outcomes:
-            history = listed(self.history_outcomes)
-            return f"learned from {history} in the history; no outcome of this table shaped it"
-        return "no outcome shaped it"
-
-    @property
     def method(self) -> str:
         rules = self.rules
         if rules.replace:
@@ -67,22 +76,39 @@ class MatchingSummary:
             parts.append(f"the propensity {score} within {rules.propensity_caliper:g} SD")
         return "; ".join(parts) + "."
 
-    def lines(self) -> Iterator[str]:
-        (controls, treated), counts, k = self.arm_sizes, self.neighbor_counts, self.rules.k
-        yield (
+    @property
+    def sizes(self) -> str:
+        (controls, treated), used = self.arm_sizes, self.used
+        return (
             f"{treated:,} treated and {controls:,} control units; "
-            f"the matches hold {self.used[1]:,} and {self.used[0]:,}."
+            f"the matches hold {used[1]:,} treated and {used[0]:,} controls."
         )
-        yield f"Geometry: {self.geometry} ({self.shaped_by})."
-        yield self.method
-        yield (
-            f"Neighbours per unit: {np.median(counts):,.0f} at the median, "
-            f"from {counts.min():,} to {counts.max():,}."
-        )
+
+    @property
+    def geometry_line(self) -> str:
+        return f"Geometry: {self.geometry} ({self.shaped_by})."
+
+    def neighbors(self) -> Iterator[str]:
+        counts, k = self.neighbor_counts, self.rules.k
+        fewest, most = counts.min(), counts.max()
+        if fewest == most:
+            yield f"Each matched unit has {counted(most, 'neighbour')}."
+        else:
+            yield (
+                f"Matched units have {fewest:,} to {most:,} neighbours, "
+                f"{np.median(counts):,.0f} at the median."
+            )
         if not isinstance(k, str) and (short := int((counts < k).sum())):
-            yield f"{short:,} have fewer donors than k, and use all that there are."
+            verb = "has fewer donors than k, and uses"
+            if short > 1:
+                verb = "have fewer donors than k, and use"
+            yield f"{short:,} {verb} all that there are."
         for arm, lost in zip(("control", "treated"), self.dropped, strict=True):
             if lost:
-                yield f"{lost:,} {arm} units have no donor, and are left out."
+                verb = "is" if lost == 1 else "are"
+                yield f"{have(lost, f'{arm} unit')} no donor, and {verb} left out."
+
+    def lines(self) -> Iterator[str]:
+        yield from (self.sizes, self.geometry_line, self.method, *self.neighbors())
         if self.fingerprint is not None:
             yield f"Design fingerprint: {self.fingerprint}"

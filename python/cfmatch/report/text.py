@@ -1,22 +1,15 @@
-"""The printed summary."""
+"""Pages of sentences and tables, which the terminal, the notebook and the report all show."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from textwrap import fill
-from typing import Any
+from textwrap import TextWrapper
 
-import pandas as pd
+import numpy as np
 
-from cfmatch.report.matching import MatchingSummary
-
-ESTIMATORS = {
-    "unadjusted": "unadjusted",
-    "matching": "plain matching",
-    "corrected": "corrected matching",
-    "aipw": "AIPW",
-}
 _WIDTH = 88
+_TITLE = TextWrapper(_WIDTH, break_long_words=False, break_on_hyphens=False)
+_SENTENCE = TextWrapper(_WIDTH, "  ", "    ", break_long_words=False, break_on_hyphens=False)
 
 
 def number(value: float, precision: float) -> str:
@@ -27,12 +20,34 @@ def number(value: float, precision: float) -> str:
     return f"{value:z,.{max(places, 0)}f}" if -10 < places < 8 else f"{value:.3e}"
 
 
-def sentence(text: str) -> str:
-    return fill(text, _WIDTH, initial_indent="  ", subsequent_indent="    ")
+def span(low: float, high: float, precision: float) -> str:
+    return f"{number(low, precision)} to {number(high, precision)}"
+
+
+def percent(level: float) -> str:
+    return f"{100 * level:g}%"
+
+
+def p_cell(p_value: float) -> str:
+    return "< 0.001" if p_value < 0.001 else f"{p_value:.3f}"
 
 
 def p_text(p_value: float) -> str:
-    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+    return f"p {'' if p_value < 0.001 else '= '}{p_cell(p_value)}"
+
+
+def label(value: object) -> str:
+    """An arm or an id as the user would write it: a column of floats still holds 0 and 1."""
+    whole = isinstance(value, float | np.floating) and float(value).is_integer()
+    return f"{value:.0f}" if whole else str(value)
+
+
+def have(count: float, noun: str = "unit") -> str:
+    return f"1 {noun} has" if count == 1 else f"{count:,.0f} {noun}s have"
+
+
+def sentence(text: str) -> str:
+    return _SENTENCE.fill(text)
 
 
 def aligned(cells: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -42,134 +57,86 @@ def aligned(cells: Sequence[Sequence[str]]) -> Iterator[str]:
         yield "  " + "   ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip()
 
 
-def _page(headline: str, sections: Mapping[str, Iterable[str]]) -> str:
-    blocks = [[title, *lines] for title, lines in sections.items()]
-    return "\n\n".join([headline, *("\n".join(block) for block in blocks if len(block) > 1)])
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    reported: int | None = None  # the row that the headline comes from
+    caption: str = ""
 
-
-def _largest_differences(balance: pd.DataFrame) -> Iterator[str]:
-    for stage in ("before", "matched", "weighted"):
-        if f"smd_{stage}" in balance:
-            sizes = balance[f"smd_{stage}"].abs().fillna(0)
-            yield f"Largest standardised difference, {stage}: {sizes.max():.2f} ({sizes.idxmax()})."
+    def __str__(self) -> str:
+        header, *rows = aligned([self.header, *self.rows])
+        rows = [row + "   <- reported" * (at == self.reported) for at, row in enumerate(rows)]
+        return "\n".join([header, *rows])
 
 
 @dataclass(frozen=True)
-class DesignSummary:
-    treatment: Hashable
-    labels: tuple[Any, Any]
-    matching: MatchingSummary
-    balance: pd.DataFrame
-    notes: tuple[str, ...]
+class Facts:
+    """A few short phrases, side by side."""
+
+    phrases: Sequence[str]
 
     def __str__(self) -> str:
-        control, treated = self.labels
-        sections = {
-            "Matches": map(sentence, self.matching.lines()),
-            "Balance": map(sentence, _largest_differences(self.balance)),
-            "Notes": map(sentence, self.notes),
-        }
-        effect = f"the effect of {self.treatment} ({treated} against {control})"
-        return _page(f"Design for {effect}, among {self.matching.whose}", sections)
-
-
-@dataclass(frozen=True)
-class Summary:
-    treatment: Hashable
-    outcome: Hashable
-    labels: tuple[Any, Any]
-    binary: bool
-    estimator: str
-    level: float
-    estimates: pd.DataFrame
-    balance: pd.DataFrame
-    matching: MatchingSummary
-    support: pd.Series
-    notes: tuple[str, ...]
-
-    def __str__(self) -> str:
-        sections = {
-            "Estimators": self._estimators(),
-            "Matches": map(sentence, self._matches()),
-            "Support (the intervals above measure sampling error only)": map(
-                sentence, self._support()
-            ),
-            "Balance": map(sentence, _largest_differences(self.balance)),
-            "Notes": map(sentence, [*self.notes, "The effect assumes no unmeasured confounding."]),
-        }
-        return _page("\n".join(self._headline()), sections)
-
-    def _show(self, value: float) -> str:
-        return number(value, self.estimates.loc[self.estimator, "std_error"])
-
-    def _interval(self, row: pd.Series) -> str:
-        return f"{self._show(row.conf_low)} to {self._show(row.conf_high)}"
-
-    def _headline(self) -> Iterator[str]:
-        row = self.estimates.loc[self.estimator]
-        control, treated = self.labels
-        yield (
-            f"Effect of {self.treatment} ({treated} against {control}) on {self.outcome}, "
-            f"among {self.matching.whose}"
-        )
-        kind = "risk difference " if self.binary else ""
-        yield (
-            f"  {kind}{self._show(row.estimate)}   {100 * self.level:g}% interval "
-            f"{self._interval(row)}   standard error {self._show(row.std_error)}   "
-            f"{p_text(row.p_value)}"
-        )
-        for ratio in ("risk_ratio", "odds_ratio") if self.binary else ():
-            value, low, high = row[[ratio, f"{ratio}_low", f"{ratio}_high"]]
-            if math.isfinite(value):
-                yield f"  {ratio.replace('_', ' ')} {value:.3g}   interval {low:.3g} to {high:.3g}"
+        lines = [f"  {self.phrases[0]}"]
+        for phrase in self.phrases[1:]:
+            if len(lines[-1]) + 3 + len(phrase) > _WIDTH:
+                lines.append(f"  {phrase}")
             else:
-                yield f"  no {ratio.replace('_', ' ')}: an arm's risk is estimated at 0 or 1"
-        yield (
-            f"  mean outcome {self._show(row.mean_treated)} if treated, "
-            f"{self._show(row.mean_control)} if not"
-        )
+                lines[-1] += f"   {phrase}"
+        return "\n".join(lines)
 
-    def _estimators(self) -> Iterator[str]:
-        cells = [("", "estimate", "error", "interval", "")] + [
-            (
-                ESTIMATORS[str(name)],
-                self._show(row.estimate),
-                self._show(row.std_error),
-                self._interval(row),
-                "<- reported" if name == self.estimator else "",
-            )
-            for name, row in self.estimates.iterrows()
-        ]
-        return aligned(cells)
 
-    def _matches(self) -> Iterator[str]:
-        yield from self.matching.lines()
-        support = self.support
-        yield (
-            f"Effective sample size: {support.effective_treated:,.0f} treated and "
-            f"{support.effective_control:,.0f} controls. The most used donor stands in for "
-            f"{support.heaviest_reuse:,.1f} units."
-        )
-        bias = f"matching's bias is at most about {self._show(support.matching_bias_bound)}."
-        if (epsilon := self.matching.rules.epsilon) is None:
-            yield f"Plain {bias}"
-        else:
-            yield (
-                f"If, as epsilon says, this geometry's distances are within {epsilon:g} of "
-                f"the true ones, in the outcome's units, then plain {bias}"
-            )
+@dataclass(frozen=True)
+class Figure:
+    svg: bytes
+    description: str
 
-    def _support(self) -> Iterator[str]:
-        support = self.support
-        yield f"Answered for {support.answered:,.0f} of {support.units:,.0f} units."
-        if support.unsupported:
-            yield f"{support.unsupported:,.0f} have no support: the other arm has nobody like them."
-        if (doubtful := support.abstained - support.unsupported) > 0:
-            yield f"{doubtful:,.0f} have stand-ins whose error may be too large."
-        if support.abstained and math.isfinite(support.answered_estimate):
-            yield (
-                "Effect among the answered units alone, which is not the "
-                f"{self.matching.estimand}: "
-                f"{self._show(support.answered_estimate)} ({self._show(support.answered_conf_low)} "
-                f"to {self._show(support.answered_conf_high)}), by corrected matching."
-            )
+
+Block = str | Table | Facts | Figure
+
+
+class Page:
+    """A title, what follows it at once, and the sections that have something to say."""
+
+    def __init__(
+        self, title: str, lead: Iterable[Block], sections: Mapping[str, Iterable[Block]]
+    ) -> None:
+        self.title, self.lead = title, list(lead)
+        listed = ((heading, list(blocks)) for heading, blocks in sections.items())
+        self.sections = {heading: blocks for heading, blocks in listed if blocks}
+
+    def __str__(self) -> str:
+        def printed(heading: str, blocks: list[Block]) -> str:
+            lines = [sentence(each) if isinstance(each, str) else str(each) for each in blocks]
+            return "\n".join([_TITLE.fill(heading), *lines])
+
+        parts = [(self.title, self.lead), *self.sections.items()]
+        return "\n\n".join(printed(*part) for part in parts)
+
+
+def effect_facts(
+    estimate: float, error: float, limits: Sequence[float], p: float, level: float, kind: str = ""
+) -> Facts:
+    interval = f"{percent(level)} interval {span(limits[0], limits[1], error)}"
+    value = f"{kind} {number(estimate, error)}".strip()
+    return Facts([value, interval, f"standard error {number(error, error)}", p_text(p)])
+
+
+def plain_answer(
+    outcome: str,
+    arms: tuple[str, str],
+    estimate: float,
+    error: float,
+    limits: Sequence[float],
+    interval: str,
+    binary: bool,
+) -> str:
+    """A difference of the second arm from the first, as the end of a sentence."""
+    scale, unit = (100, " percentage points") if binary else (1, "")
+    size = number(scale * abs(estimate), scale * error)
+    limits_text = span(scale * limits[0], scale * limits[1], scale * error)
+    return (
+        f"the {'risk' if binary else 'mean'} of {outcome} is an estimated {size}{unit} "
+        f"{'lower' if estimate < 0 else 'higher'} with {arms[1]} than with {arms[0]} "
+        f"({interval} for the difference: {limits_text})."
+    )

@@ -10,14 +10,17 @@ import pandas as pd
 from cfmatch.inference.arms import ArmScores
 from cfmatch.learn import serial_blas
 from cfmatch.report.arms import ArmsSummary
+from cfmatch.report.text import Page
 from cfmatch.results import arms_tables
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.arms_prediction import predict
 from cfmatch.results.charts import ArmsPlots
+from cfmatch.results.reporting import Reported
+from cfmatch.results.reporting.arms import arms_report
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ArmsResult(ArmsPlots):
+class ArmsResult(ArmsPlots, Reported):
     """Every contrast, and each unit's stand-ins in every arm. Tables are built on first use."""
 
     _scores: ArmScores
@@ -98,20 +101,25 @@ class ArmsResult(ArmsPlots):
     def _balance(self) -> pd.DataFrame:
         return arms_tables.balance_table(self._scores, self._analyses)
 
-    def __repr__(self) -> str:
+    @cached_property
+    def _summary(self) -> ArmsSummary:
         cohort = self._analyses[0].cohort
         with serial_blas():
             support = arms_tables.support_table(self._scores.arms, self._analyses)
-        return str(
-            ArmsSummary(
-                treatment=cohort.roles.treatment,
-                outcome=cohort.roles.outcome,
-                binary=cohort.binary,
-                level=self._level,
-                contrasts=self._contrasts,
-                means=self._means,
-                support=support,
-                balance=self._balance,
-                notes=cohort.notes,
-            )
+        return ArmsSummary(
+            treatment=cohort.roles.treatment,
+            outcome=cohort.roles.outcome,
+            binary=cohort.binary,
+            level=self._level,
+            contrasts=self._contrasts,
+            means=self._means,
+            support=support,
+            balance=self._balance,
+            notes=cohort.notes,
         )
+
+    def _page(self) -> Page:
+        return self._summary.page()
+
+    def _report(self, units: bool) -> Page:
+        return arms_report(self, units)

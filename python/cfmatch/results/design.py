@@ -12,11 +12,14 @@ from cfmatch.cohort.outcome import with_outcome
 from cfmatch.diagnostics.balance import balance_table
 from cfmatch.geometry import Embedding
 from cfmatch.learn import Workers, serial_blas
-from cfmatch.report.text import DesignSummary
+from cfmatch.report.summary import DesignSummary
+from cfmatch.report.text import Page
 from cfmatch.results import tables
 from cfmatch.results.analysis import Analysis, learn
 from cfmatch.results.charts import DesignPlots
 from cfmatch.results.matches import Matches
+from cfmatch.results.reporting import Reported
+from cfmatch.results.reporting.two_arms import design_report
 from cfmatch.results.result import Result
 from cfmatch.results.settings import Settings
 
@@ -27,7 +30,7 @@ _NEEDS_IDS = (
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Design(DesignPlots):
+class Design(DesignPlots, Reported):
     """Matches made without any outcome, and frozen."""
 
     _matches: Matches
@@ -147,14 +150,19 @@ class Design(DesignPlots):
     def _pairs(self) -> pd.DataFrame:
         return tables.pairs_table(self._matches)
 
-    def __repr__(self) -> str:
+    @cached_property
+    def _summary(self) -> DesignSummary:
         matches = self._matches
-        return str(
-            DesignSummary(
-                treatment=matches.cohort.roles.treatment,
-                labels=matches.cohort.labels,
-                matching=tables.matching_summary(matches, self._settings, self.fingerprint),
-                balance=self.balance(),
-                notes=(*matches.cohort.notes, *[_NEEDS_IDS] * self._turns_on_order),
-            )
+        return DesignSummary(
+            treatment=matches.cohort.roles.treatment,
+            labels=matches.cohort.labels,
+            matching=tables.matching_summary(matches, self._settings, self.fingerprint),
+            balance=self.balance(),
+            notes=(*matches.cohort.notes, *[_NEEDS_IDS] * self._turns_on_order),
         )
+
+    def _page(self) -> Page:
+        return self._summary.page()
+
+    def _report(self, units: bool) -> Page:
+        return design_report(self, units)

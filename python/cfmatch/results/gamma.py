@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cfmatch.inference.rosenbaum import SetTest
-from cfmatch.report.text import aligned, p_text, sentence
+from cfmatch.report.text import Block, Table, p_cell
 from cfmatch.results.analysis import Analysis
 
 _SHOWN = (1.0, 1.25, 1.5, 2.0, 3.0, 5.0)
@@ -25,15 +25,16 @@ class Gamma:
         index = pd.Index(_SHOWN[: len(self.p_values)], name="gamma", dtype=float)
         return pd.DataFrame({"p_value": np.array(self.p_values)}, index=index)
 
-    def lines(self, level: float) -> Iterator[str]:
+    def blocks(self, level: float) -> Iterator[Block]:
         verdict = (
             f"rejects until a confounder multiplies the odds of treatment by {self.value:.2f}"
             if self.value > 1
             else "does not reject, even with no confounder"
         )
         test = f"At {100 * (1 - level):.3g}%, the test of no effect within matched sets"
-        yield sentence(f"{test} {verdict}. Its largest p-values:")
-        yield from aligned([(f"Γ = {g:g}", p_text(p)) for g, p in self.table().p_value.items()])
+        yield f"{test} {verdict}."
+        rows = [(f"Γ = {g:g}", p_cell(p)) for g, p in self.table().p_value.items()]
+        yield Table(("", "largest p-value"), rows)
 
 
 def _obstacle(analysis: Analysis) -> str | None:

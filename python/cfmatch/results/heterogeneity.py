@@ -10,8 +10,9 @@ from cfmatch.errors import InputError
 from cfmatch.inference.heterogeneity import Validation, quantile_codes
 from cfmatch.inference.variance import Estimate
 from cfmatch.report.matching import POPULATIONS
-from cfmatch.report.text import number, p_text, sentence
+from cfmatch.report.text import Facts, Page, Table, number, p_text, percent, span
 from cfmatch.results.analysis import Analysis
+from cfmatch.results.reporting import Shown
 from cfmatch.results.subgroups import cells, groups_of, sizes
 
 _MOST_GROUPS = 100
@@ -19,7 +20,7 @@ _STEPS = 10  # of the targeting curve
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Heterogeneity:
+class Heterogeneity(Shown):
     """AIPW scores set against predicted effects that never saw them."""
 
     _slope: Estimate
@@ -59,24 +60,28 @@ class Heterogeneity:
         """The effect in each top share, and its gain over treating as many at random."""
         return self._targeting.copy()
 
-    def __repr__(self) -> str:
+    def _page(self) -> Page:
         title = f"Differences in the effect among {self._population}, judged out of fold"
         caution = "That does not show that the effect is constant."
         if np.isnan(self.slope):
-            return f"{title}\n  The model predicts one effect for every unit.\n  {caution}"
-        slope, low, high = (number(v, self.std_error) for v in (self.slope, *self.conf_int))
+            return Page(title, ["The model predicts one effect for every unit.", caution], {})
+        facts = [
+            f"calibration slope {number(self.slope, self.std_error)}",
+            f"{percent(self._level)} interval {span(*self.conf_int, self.std_error)}",
+            f"one-sided {p_text(self.p_value)}",
+        ]
         verdict = f"There is no clear evidence that the predictions tell units apart. {caution}"
         if self.p_value < 1 - self._level:
             verdict = "The effect varies: units with larger predicted effects have larger effects."
         verdict += " A slope of 1 means that predicted differences are right on average; 0, noise."
         error = float(self._quantiles["std_error"].max())
-        table = self._quantiles[["predicted", "estimate", "conf_low", "conf_high", "status"]]
-        shown = table.reset_index().to_string(index=False, float_format=lambda v: number(v, error))
-        return (
-            f"{title}\n  calibration slope {slope}   {100 * self._level:g}% interval {low} to "
-            f"{high}   one-sided {p_text(self.p_value)}\n"
-            f"{sentence(verdict)}\n\n{shown}"
-        )
+        numbers = ["predicted", "estimate", "conf_low", "conf_high"]
+        rows = [
+            (str(quantile), *(number(row[name], error) for name in numbers), row["status"])
+            for quantile, row in self._quantiles.iterrows()
+        ]
+        table = Table(("quantile", *numbers, "status"), rows)
+        return Page(title, [Facts(facts), verdict], {"By predicted effect": [table]})
 
 
 def heterogeneity(analysis: Analysis, groups: int) -> Heterogeneity:

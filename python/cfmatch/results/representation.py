@@ -12,15 +12,16 @@ from cfmatch.cohort.table import Table, column_names
 from cfmatch.cohort.trial import FEWEST_PER_ARM, Trial
 from cfmatch.geometry.coordinates import FromHistory
 from cfmatch.learn import serial_blas
-from cfmatch.report.text import sentence
+from cfmatch.report.text import Page
 from cfmatch.results.charts import RepresentationPlots
+from cfmatch.results.reporting import Shown
 from cfmatch.trial import diagnostics
 from cfmatch.trial.pretraining import Placed, Pretrained, complete
 from cfmatch.trial.study import Study
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Representation(RepresentationPlots):
+class Representation(RepresentationPlots, Shown):
     """A few numbers per unit that carry what its covariates say of its outcomes."""
 
     _model: Pretrained
@@ -111,14 +112,14 @@ class Representation(RepresentationPlots):
     def _coordinates(self, table: Any) -> Floats:
         return self._read(table)[1].phi
 
-    def __repr__(self) -> str:
+    def _page(self) -> Page:
         model, schema = self._model, self._model.schema
         lines = [
             f"It maps {len(schema.covariates):,} covariates to {self.dim:,} numbers, learned from "
             f"{model.rows:,} rows, {len(schema.surrogates):,} surrogates and {schema.outcome}.",
             *model.reference.notes,
         ]
-        return "\n".join([f"Representation ({model.method})", *map(sentence, lines)])
+        return Page(f"Representation ({model.method})", lines, {})
 
 
 def _by_arm(study: Study, history: Floats) -> dict[str, float]:

@@ -12,17 +12,20 @@ from cfmatch.diagnostics.balance import balance_table
 from cfmatch.diagnostics.overlap import require_overlap
 from cfmatch.inference.variance import Estimate, effect
 from cfmatch.learn import serial_blas
-from cfmatch.report.text import Summary
+from cfmatch.report.summary import Summary
+from cfmatch.report.text import Page
 from cfmatch.results import prediction, subgroups, tables
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.average import AverageEffect
 from cfmatch.results.charts import ResultPlots
 from cfmatch.results.heterogeneity import Heterogeneity, heterogeneity
+from cfmatch.results.reporting import Reported
+from cfmatch.results.reporting.two_arms import result_report
 from cfmatch.results.sensitivity import Sensitivity, sensitivity
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result(AverageEffect, ResultPlots):
+class Result(AverageEffect, ResultPlots, Reported):
     """A population effect, and each unit's stand-ins. Tables are built on first use."""
 
     _analysis: Analysis
@@ -150,21 +153,26 @@ class Result(AverageEffect, ResultPlots):
         estimand, threads = analysis.settings.estimand, analysis.settings.rules.threads
         return balance_table(analysis.cohort, estimand, after, threads=threads, **terms)
 
-    def __repr__(self) -> str:
+    @property
+    def _summary(self) -> Summary:
         analysis = self._analysis
         cohort, settings = analysis.cohort, analysis.settings
-        return str(
-            Summary(
-                treatment=cohort.roles.treatment,
-                outcome=cohort.roles.outcome,
-                labels=cohort.labels,
-                binary=cohort.binary,
-                estimator=settings.estimator,
-                level=settings.level,
-                estimates=self._estimates,
-                balance=self._balance,
-                matching=tables.matching_summary(analysis.matches, settings, analysis.fingerprint),
-                support=self._support,
-                notes=cohort.notes,
-            )
+        return Summary(
+            treatment=cohort.roles.treatment,
+            outcome=cohort.roles.outcome,
+            labels=cohort.labels,
+            binary=cohort.binary,
+            estimator=settings.estimator,
+            level=settings.level,
+            estimates=self._estimates,
+            balance=self._balance,
+            matching=tables.matching_summary(analysis.matches, settings, analysis.fingerprint),
+            support=self._support,
+            notes=cohort.notes,
         )
+
+    def _page(self) -> Page:
+        return self._summary.page()
+
+    def _report(self, units: bool) -> Page:
+        return result_report(self, units)

@@ -21,16 +21,17 @@ from cfmatch.inference.sensitivity import (
     strength,
 )
 from cfmatch.inference.variance import effect
-from cfmatch.report.text import aligned, number, sentence
+from cfmatch.report.text import Block, Page, Table, number
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.gamma import Gamma, rosenbaum
+from cfmatch.results.reporting import Shown
 
 _SHOWN = 5
 _COLUMNS = ["outcome_share", "treatment_share", "low", "high", "conf_low", "conf_high"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Sensitivity:
+class Sensitivity(Shown):
     """Bounds on the effect under hidden confounding, and the strength that would erase it."""
 
     estimand: str
@@ -65,19 +66,18 @@ class Sensitivity:
         """Observed covariates' shares, and the bounds under a confounder as strong as each."""
         return self._benchmarks.copy()
 
-    def __repr__(self) -> str:
+    def _page(self) -> Page:
         title = (
             f"Sensitivity of the {self.estimand}, {number(self.estimate, self.std_error)}, "
             f"to a hidden confounder (rho = {self.rho:g})"
         )
-        blocks = [[title, *map(sentence, self._findings())]]
-        if len(self._benchmarks):
-            blocks.append(["A confounder as strong as an observed covariate", *self._table()])
-        if not math.isnan(self.gamma):
-            blocks.append(["Rosenbaum's Γ", *self._gamma.lines(self.level)])
-        if self.notes:
-            blocks.append(["Notes", *map(sentence, self.notes)])
-        return "\n\n".join(map("\n".join, blocks))
+        observed = [self._table()] * bool(len(self._benchmarks))
+        sections: dict[str, Iterable[Block]] = {
+            "A confounder as strong as an observed covariate": observed,
+            "Rosenbaum's Γ": () if math.isnan(self.gamma) else self._gamma.blocks(self.level),
+            "Notes": self.notes,
+        }
+        return Page(title, self._findings(), sections)
 
     def _span(self, low: float, high: float) -> str:
         if math.isinf(low):
@@ -104,8 +104,8 @@ class Sensitivity:
             f"to explain away the estimate, and {self.e_value_interval:.2f} for the interval."
         )
 
-    def _table(self) -> Iterator[str]:
-        cells = [("", "outcome", "treatment", "effect", "interval")] + [
+    def _table(self) -> Table:
+        rows = [
             (
                 str(name),
                 f"{row.outcome_share:.1%}",
@@ -115,7 +115,7 @@ class Sensitivity:
             )
             for name, row in self._benchmarks.iterrows()
         ]
-        return aligned(cells)
+        return Table(("", "outcome", "treatment", "effect", "interval"), rows)
 
 
 def _names(cohort: Cohort, benchmarks: object) -> list[Hashable] | None:

@@ -11,9 +11,8 @@ from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort import Cohort
 from cfmatch.errors import InputError
 from cfmatch.geometry import Embedding, Propensity
-from cfmatch.geometry.coordinates import FromHistory
 from cfmatch.inference.variance import design_effects, effect, effective_sizes, log_ratio
-from cfmatch.report.matching import MatchingSummary
+from cfmatch.report.matching import MatchingSummary, shaped_by
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.matches import Matches
 from cfmatch.results.settings import ESTIMATORS, Settings
@@ -102,12 +101,10 @@ def matching_summary(
     matches: Matches, settings: Settings, fingerprint: str | None
 ) -> MatchingSummary:
     cohort, geometry, rules = matches.cohort, settings.geometry, settings.rules
-    learned = geometry.uses_outcomes or isinstance(rules.k, str)
     return MatchingSummary(
         estimand=matches.estimand,
         geometry=geometry.name,
-        outcomes=(cohort.roles.outcome,) * learned,
-        history_outcomes=geometry.learned_from if isinstance(geometry, FromHistory) else (),
+        shaped_by=shaped_by(geometry, rules, cohort.roles.outcome),
         rules=rules,
         exact=tuple(cohort.roles.exact),
         calipers=dict(zip(cohort.roles.caliper, rules.caliper, strict=True)),

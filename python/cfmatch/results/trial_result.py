@@ -13,9 +13,11 @@ from cfmatch._types import Floats
 from cfmatch.cohort.table import Table, column_names
 from cfmatch.inference.variance import Estimate
 from cfmatch.learn import serial_blas
-from cfmatch.report.text import number, p_text, sentence
+from cfmatch.report.text import Facts, Page, effect_facts, label, number, p_text
 from cfmatch.results.average import AverageEffect
 from cfmatch.results.charts import TrialPlots
+from cfmatch.results.reporting import Reported
+from cfmatch.results.reporting.trial import trial_report
 from cfmatch.trial.diagnostics import surrogacy
 from cfmatch.trial.effects import Effects
 from cfmatch.trial.index import ForestIndex
@@ -25,7 +27,7 @@ _COLUMNS = ["cate", "cate_low", "cate_high"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class TrialResult(AverageEffect, TrialPlots):
+class TrialResult(AverageEffect, TrialPlots, Reported):
     """A trial's average effect, and the effect at any covariates."""
 
     _study: Study
@@ -132,23 +134,28 @@ class TrialResult(AverageEffect, TrialPlots):
             verdict = "differs between the arms" if p_value < 0.05 else "shows no clear difference"
             yield f"Surrogacy test: the outcome less its index {verdict} ({p_text(p_value)})."
 
-    @serial_blas()
-    def __repr__(self) -> str:
-        trial, (low, high) = self._study.trial, self.conf_int
-        estimate, low_text, high_text, error = (
-            number(value, self.std_error) for value in (self.estimate, low, high, self.std_error)
-        )
-        what = f"the surrogate index of {trial.outcome}" if self._study.on_index else trial.outcome
-        headline = (
-            f"Average effect ({trial.labels[1]} against {trial.labels[0]}) on {what}\n"
-            f"  {estimate}   {100 * self._level:g}% interval {low_text} to {high_text}   "
-            f"standard error {error}   {p_text(self.p_value)}\n"
-            f"  {trial.arm.sum():,} treated and {(~trial.arm).sum():,} control units"
-        )
+    @property
+    def _measure(self) -> str:
+        return "the surrogate index of " * self._study.on_index + str(self._study.trial.outcome)
+
+    @property
+    def _sizes(self) -> str:
+        arm = self._study.trial.arm
+        return f"{arm.sum():,} treated and {(~arm).sum():,} control units"
+
+    def _facts(self) -> Facts:
+        return effect_facts(self.estimate, self.std_error, self.conf_int, self.p_value, self._level)
+
+    def _page(self) -> Page:
+        trial = self._study.trial
+        control, treated = map(label, trial.labels)
         sections = {
             "Who benefits": self._findings(),
             "This rests on": self._assumptions(),
-            "Notes": iter(trial.notes),
+            "Notes": trial.notes,
         }
-        blocks = [[title, *map(sentence, lines)] for title, lines in sections.items()]
-        return "\n\n".join([headline, *("\n".join(block) for block in blocks if len(block) > 1)])
+        title = f"Average effect ({treated} against {control}) on {self._measure}"
+        return Page(title, [self._facts(), Facts([self._sizes])], sections)
+
+    def _report(self, units: bool) -> Page:
+        return trial_report(self, units)

@@ -1,0 +1,42 @@
+"""How results show themselves: in a terminal, in a notebook, and in a report for a reviewer."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from cfmatch._checks import require_flag
+from cfmatch._files import PathLike, as_path, replacing
+from cfmatch.learn import serial_blas
+from cfmatch.report import html
+from cfmatch.report.text import Page
+
+
+class Shown(ABC):
+    @abstractmethod
+    def _page(self) -> Page: ...
+
+    @serial_blas()
+    def __repr__(self) -> str:
+        return str(self._page())
+
+    @serial_blas()
+    def _repr_html_(self) -> str:
+        return html.view(self._page())
+
+
+class Reported(Shown):
+    @abstractmethod
+    def _report(self, units: bool) -> Page: ...
+
+    @serial_blas()
+    def report(self, path: PathLike, units: bool = False) -> Path:
+        """Write one HTML file that needs no network and prints well, and return its path.
+
+        Args:
+            path: The file to write. One that exists is replaced only by a whole report.
+            units: Add the least supported units beside their neighbours. Without it, the
+                report holds no identifiers and no rows.
+        """
+        require_flag("units", units)
+        with replacing(path) as file:
+            file.write(html.document(self._report(units)))
+        return as_path(path)

@@ -1,0 +1,96 @@
+"""The sections that several kinds of report share."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cfmatch.errors import CfmatchError
+from cfmatch.report import html
+from cfmatch.report.arms import against
+from cfmatch.report.summary import STAGES, largest_differences
+from cfmatch.report.text import Block, Table, label
+
+WHO = "Who was and was not matched"
+CONFOUNDING = "It is a causal effect only if the covariates hold every confounder."
+IMBALANCE = 0.1  # the customary limit of a standardised difference
+_IN_SECTION = 25
+_IN_APPENDIX = 1000
+
+
+def or_why_not(blocks: Iterable[Block]) -> Iterator[Block]:
+    """As many of the blocks as can be computed, and then the reason."""
+    try:
+        yield from blocks
+    except CfmatchError as error:
+        yield f"Not computed: {error}"
+
+
+def figure(result: Any, kind: str) -> Iterator[Block]:
+    def drawn() -> Iterator[Block]:
+        yield html.figure(result._chart(kind, rows=False))
+
+    return or_why_not(drawn())
+
+
+def arm_names(treatment: Hashable, labels: Iterable[Any]) -> tuple[str, str]:
+    control, treated = (f"{treatment} = {label(each)}" for each in labels)
+    return control, treated
+
+
+def doubt(low: float, high: float) -> Iterator[str]:
+    if low <= 0 <= high:
+        yield "The interval includes zero, so the data do not settle the effect's direction."
+
+
+def imbalance(balance: pd.DataFrame, stage: str) -> Iterator[str]:
+    """For the first page, of the weights that the answer rests on."""
+    sizes = balance[f"smd_{stage}"].abs()
+    if count := int((sizes > IMBALANCE).sum()):
+        yield (
+            f"Balance is imperfect: {STAGES[stage]}, {count:,} of {len(sizes):,} standardised "
+            f"differences {'is' if count == 1 else 'are'} above {IMBALANCE}, the largest "
+            f"{sizes.max():.2f}."
+        )
+
+
+def _cell(value: float, style: str) -> str:
+    return "–" if np.isnan(value) else format(value, style)
+
+
+def _mean(value: float) -> str:
+    return _cell(value, "z,.0f" if 1000 <= abs(value) < 1e12 else "z#.3g").rstrip(".")
+
+
+def _balance_table(balance: pd.DataFrame, most: int) -> Table:
+    stages = [stage for stage in STAGES if f"smd_{stage}" in balance]
+    differences = [f"smd_{stage}" for stage in stages]
+    caption = "Means before matching, and standardised differences (SMD)"
+    if len(balance) > most:
+        caption += f": the {most:,} of {len(balance):,} that stay furthest apart"
+        worst = balance[differences[1:]].abs().max(axis=1).fillna(np.inf).to_numpy()
+        balance = balance.iloc[np.argsort(-worst, kind="stable")[:most]]
+    arms = balance.index.nlevels > 1
+    sides = ("arm", "against") if arms else ("treated", "control")
+    rows = [
+        (
+            f"{name[2]} ({against(name)})" if isinstance(name, tuple) else str(name),
+            *(_mean(row[f"mean_{side}"]) for side in sides),
+            *(_cell(row[column], "z.2f") for column in differences),
+        )
+        for name, row in balance.iterrows()
+    ]
+    means = ("first arm", "second arm") if arms else sides
+    return Table(("", *means, *(f"SMD {stage}" for stage in stages)), rows, caption=caption)
+
+
+def balance_section(result: Any, balance: pd.DataFrame) -> Iterator[Block]:
+    yield " ".join(largest_differences(balance))
+    yield from figure(result, "balance")
+    yield _balance_table(balance, _IN_SECTION)
+
+
+def appendix(balance: pd.DataFrame) -> dict[str, Iterable[Block]]:
+    long = len(balance) > _IN_SECTION
+    return {"Appendix: balance in full": [_balance_table(balance, _IN_APPENDIX)]} if long else {}
