@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.text import Text
@@ -62,7 +63,8 @@ def draw(chart: Chart, ax: Any = None) -> Figure:
         font = FontProperties(family=list(families(frozenset("".join(words)))), size=_TEXT)
         ink = INK if ax is None else ax.xaxis.label.get_color()  # the user's page may be dark
         if ax is None:
-            ax = Plot((chart.width, chart.height), layout="constrained").add_subplot()
+            layout = ConstrainedLayoutEngine(h_pad=0.08, w_pad=0.08)
+            ax = Plot((chart.width, chart.height), layout=layout).add_subplot()
         for order, each in enumerate(chart.layers):
             _draw_layer(ax, each, 2 + order / 100)
         ax.autoscale_view()
@@ -94,7 +96,7 @@ def _look(layer: Layer) -> dict[str, Any]:
 
 def _draw_layer(ax: Axes, layer: Layer, order: float) -> None:
     columns = [layer.table[name].to_numpy() for name in MARKS[layer.mark]]
-    look = _look(layer) | {"zorder": order}
+    look: dict[str, Any] = _look(layer) | {"zorder": order}
     if layer.mark == "points":
         sizes = _POINT * layer.size * np.asarray(layer.table.get("size", 1.0))
         look["linewidths"] = 1.1 * (layer.marker in ("ring", "cross"))
@@ -124,14 +126,19 @@ def _room(ax: Axes, chart: Chart, font: FontProperties) -> tuple[float, float]:
         share = np.minimum(whole, 1.35 * share)
     width, height = share * ax.figure.bbox.size / ax.figure.dpi
     names = max((inches(name, font) for name in chart.y.names or ()), default=0.55)
-    return max(width - names - 0.3 - 0.3 * bool(chart.y.label), 1.5), max(height - 1.7, 1.5)
+    return max(width - names - 0.45 - 0.3 * bool(chart.y.label), 1.5), max(height - 1.7, 1.5)
 
 
 def _draw_axis(
     target: Any, set_limits: Any, axis: Axis, font: FontProperties, room: float, ink: Any
 ) -> None:
     if axis.ticks is None:
-        target.set_major_locator(MaxNLocator(int(np.clip(1.5 * room, 3, 7)), steps=[1, 2, 5, 10]))
+        target.set_major_locator(
+            MaxNLocator(
+                int(np.clip(room * (2.6 if target.axis_name == "y" else 1.3), 4, 8)),
+                steps=[1, 2, 5, 10],
+            )
+        )
     else:
         target.set_ticks(axis.ticks, axis.names)
     if axis.names is None:
@@ -163,7 +170,7 @@ def _key(layer: Layer) -> Patch | Line2D:
     if layer.mark == "points":
         face = "none" if layer.marker == "ring" else layer.color
         look |= {"linestyle": "", "markersize": _POINT, "markerfacecolor": face, "alpha": 1}
-    return Line2D([], [], **look)
+    return Line2D([], [], solid_capstyle="butt", **look)
 
 
 def _draw_legend(ax: Axes, chart: Chart, font: FontProperties, width: float, ink: Any) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from inspect import signature
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from cfmatch._checks import require_choice
+from cfmatch._checks import require_choice, require_flag
 from cfmatch.errors import InputError
 from cfmatch.learn import serial_blas
 from cfmatch.report.plots import Chart
@@ -46,6 +46,7 @@ class Plots:
         """What `plot` draws. With `rows=False` it holds no identifier and no single unit."""
         kind = self._PLOTS[0] if kind is None else kind
         require_choice("kind", kind, self._PLOTS)
+        require_flag("rows", rows)
         build = self._CHARTS[kind]
         taken = {
             p.name: p for p in signature(build).parameters.values() if p.kind == p.KEYWORD_ONLY

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _MOST_CONTRASTS = 28
 _MOST_BENCHMARKS = 3
-_STEPS = 8
+_STEPS = 6
 
 
 def contrasts(result: "ArmsResult") -> Chart:
@@ -55,7 +55,9 @@ def sensitivity(
         for name, row in found.benchmarks.iterrows()
     }
     strongest = sorted(marks, key=marks.__getitem__, reverse=True)[:_MOST_BENCHMARKS]
-    wanted = max(1.4 * erased, 0.05, *(1.1 * marks[name] for name in strongest))
+    wanted = max(
+        erased + 0.4 * erased * (1 - erased), 0.05, *(1.1 * marks[name] for name in strongest)
+    )
     reach = min(wanted, max(0.9, min(erased + 0.005, 0.995)))
     shares = np.unique(
         np.r_[np.linspace(0, reach, _STEPS + 1), np.minimum([erased, blurred], reach)]
@@ -65,7 +67,7 @@ def sensitivity(
     limits = np.transpose([exposed.limits(size, found.level) for size in sizes])
     interval = interval_label(found.level)
     layers = (
-        layer("ribbon", shares, *limits, label=f"Their {interval}", color=SKY, alpha=0.3),
+        layer("ribbon", shares, *limits, label=f"{interval} of the bounds", color=SKY, alpha=0.3),
         layer("ribbon", shares, *bounds, label="Bounds on the effect", color=BLUE, alpha=0.45),
         ZERO,
         layer("hlines", found.estimate, label="Estimate", color=BLUE, size=0.8),

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cfmatch._types import Floats
+from cfmatch.cohort.wording import counted
 from cfmatch.report.plots import Axis, Chart, Layer, layer
 from cfmatch.report.plots.chart import BLUE, GREY, ORANGE, PALE, PINK, SKY
 from cfmatch.report.text import number
@@ -78,11 +79,19 @@ def average_line(result: AverageEffect) -> Layer:
     return layer("hlines", result.estimate, label=label, color=ORANGE, dashed=True)
 
 
+def _pooled(values: Floats, shares: Floats) -> Floats:
+    finite = ~np.isinf(values).any(axis=1)
+    mean = np.average(values, axis=0, weights=shares)
+    if shares[finite].sum() > shares.sum() / 2:
+        mean[1:] = np.average(values[finite, 1:], axis=0, weights=shares[finite])
+    return mean
+
+
 def _ranked(
     result: AverageEffect, values: Floats, shares: Floats, rows: bool
 ) -> tuple[list[Layer], tuple[float, float], str]:
     """`values` holds an effect and its limits; each unit is as wide as its share."""
-    order = np.argsort(values[:, 0])
+    order, unbounded = np.argsort(values[:, 0]), np.isinf(values).any(axis=1).sum()
     values, shares = values[order], shares[order]
     edges, note = np.r_[0, np.cumsum(shares)], ""
     if rows:
@@ -95,9 +104,12 @@ def _ranked(
         count = min(_GROUPS, len(shares) // _FEWEST)
         cuts = np.linspace(0, len(shares), count + 1).astype(int)
         groups = [slice(*ends) for ends in pairwise(cuts)]
-        means = [shares[group] @ values[group] / shares[group].sum() for group in groups]
+        means = [_pooled(values[group], shares[group]) for group in groups]
         at, values = (edges[cuts[:-1]] + edges[cuts[1:]]) / 2, np.reshape(means, (-1, 3))
         note = f" Each mark is the mean effect and mean limits of {_FEWEST} or more units."
+    if unbounded:
+        note += f" Limits are infinite for {counted(unbounded, 'unit')}"
+        note += "." if rows else ", left out of a mean unless they are half its weight."
     effect, low, high = values.T
     limits = padded(values, 0, result.estimate)
     endless = np.isinf(low) | np.isinf(high)

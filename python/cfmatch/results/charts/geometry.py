@@ -29,18 +29,20 @@ def surfaces(result: "Result", *, rows: bool = True) -> Chart:
         for name, inside, color, marker in (
             ("Control", rest & ~cohort.arm, BLUE, "circle"),
             ("Treated", rest & cohort.arm, ORANGE, "triangle" if rows else "ring"),
-            ("Abstained", abstains, RED, "cross"),
             ("Unmatched", lost, INK, "diamond"),
+            ("Abstained", abstains, RED, "cross"),
         )
         if inside.any()
     ]
     if rows:
         layers, subtitle = _units(mu, kinds, analysis.found)
     else:
-        layers = _cells(mu, kinds, cohort.weights)
+        layers = _cells(np.minimum(mu, 1 - 1e-9) if cohort.binary else mu, kinds, cohort.weights)
         subtitle = "Units are pooled in cells. A circle's area follows its share of the arm."
         subtitle += weighted_note(cohort)
-    if (name := analysis.settings.geometry.name) not in ("occ", "occ_raw", "counterfactual"):
+    if (name := analysis.settings.geometry.name) == "auto":
+        subtitle += " Matching also used the propensity."
+    elif name not in ("occ", "occ_raw", "counterfactual"):
         subtitle += (
             f" Matches were made in the {name!r} geometry, which may differ from these axes."
         )
@@ -76,14 +78,15 @@ def _nearest(found: Neighborhoods, queries: Ints) -> tuple[Ints, Ints]:
 
 def _units(mu: Floats, kinds: Kinds, found: Neighborhoods) -> tuple[list[Layer], str]:
     drawn = np.zeros(len(mu), dtype=bool)
-    for inside, _ in kinds:
-        drawn[_sample(inside, _MOST_ASKING if found.matched[inside].any() else _MOST_DONORS)] = True
+    for inside, look in kinds:
+        donors = look["marker"] == "circle" and not found.matched[inside].any()
+        drawn[_sample(inside, _MOST_DONORS if donors else _MOST_ASKING)] = True
     query, donor = _nearest(found, np.flatnonzero(drawn))
     drawn[donor] = True
-    look: dict[str, Any] = {"label": "Match", "color": GREY, "size": 0.4, "alpha": 0.6}
+    look = {"label": "Match", "color": GREY, "size": 0.4, "alpha": 0.6}
     layers = [layer("segments", *mu[query].T, *mu[donor].T, **look)]
     for inside, look in kinds:
-        faint = look["marker"] == "circle"
+        faint = look["marker"] in ("circle", "diamond")
         look = look | {"size": 0.65 if faint else 0.9, "alpha": 0.55 if faint else 0.9}
         layers.append(layer("points", *mu[inside & drawn].T, **look))
     subtitle = f"Lines join a unit to its nearest neighbours, {_LINES} at most."
@@ -107,7 +110,7 @@ def _cells(mu: Floats, kinds: Kinds, weights: Floats) -> list[Layer]:
         column, row = np.divmod(cells := np.flatnonzero(mass), across)
         sizes = np.clip(2.4 * np.sqrt(mass[cells] / mass.sum() / largest), 0.3, 2.4)
         if look["marker"] in ("cross", "diamond"):
-            sizes = np.full(len(cells), 0.8)
+            sizes = np.full(len(cells), 0.5 if look["marker"] == "diamond" else 0.9)
         centres = (column + x.min() + 0.5) * steps[0], (row + y.min() + 0.5) * steps[1]
         layers.append(layer("points", *centres, sizes=sizes, alpha=0.85, **look))
     return layers

@@ -8,8 +8,8 @@ from cfmatch._types import Floats, Ints, totals
 from cfmatch.geometry import Propensity
 from cfmatch.learn.linear import expit, fit_logistic
 from cfmatch.report.plots import Axis, Chart, Layer, layer, short
-from cfmatch.report.plots.chart import BLUE, COLORS, INK, ORANGE, RED, named_axis
-from cfmatch.results.charts.common import ZERO, weighted_note
+from cfmatch.report.plots.chart import BLUE, INK, ORANGE, RED, named_axis
+from cfmatch.results.charts.common import ZERO, boxes, listing, padded, weighted_note
 
 if TYPE_CHECKING:
     from cfmatch.results.arms_result import ArmsResult
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from cfmatch.results.result import Result
 
 _LEAST = 1e-4
+_BOX = (0.01, 0.25, 0.5, 0.75, 0.99)
+_MOST_ARMS = 15
 _TICKS = (
     np.array([1e-4, 1e-3, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999, 0.9999]),
     np.array([0.01, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 0.99]),
@@ -43,7 +45,7 @@ class _Bins:
             np.arange(count // 2 * 2 + 4) - count // 2 - 1.5
         )
         beyond = ends[0] < _LEAST or ends[1] > 1 - _LEAST
-        self.note = " Values beyond 0.01% or 99.99% are drawn there." * bool(beyond)
+        self.note = " More extreme chances are drawn at 0.01% or 99.99%." * bool(beyond)
 
     def codes(self, chances: Floats) -> Ints:
         return ((_log_odds(chances) - self.edges[0]) / self.step).astype(np.intp)
@@ -90,13 +92,13 @@ def of_design(design: "Design") -> Chart:
 def _mirrored(matches: "Matches", chance: Floats, source: str) -> Chart:
     cohort, bins = matches.cohort, _Bins(chance)
     codes = bins.codes(chance)
-    layers, peak = [], 0.0
+    layers, heights = [], []
     for arm, sign, name, color in ((1, 1, "Treated", ORANGE), (0, -1, "Control", BLUE)):
         side = cohort.arm == arm
         whole, used = (bins.mass(codes, each * side) for each in (cohort.weights, matches.weights))
         lost = sign * bins.mass(codes, cohort.weights * side * matches.dropped) / whole.sum()
         before, after = sign * whole / whole.sum(), sign * used / used.sum()
-        peak = max(peak, np.abs([before, after]).max())
+        heights += [before, after]
         label = f"{name} ({short(cohort.labels[arm], 20)}): {side.sum():,}"
         unmatched = f"{name}, unmatched: {(side & matches.dropped).sum():,}"
         layers += [
@@ -104,38 +106,42 @@ def _mirrored(matches: "Matches", chance: Floats, source: str) -> Chart:
             bins.bars(lost, label=unmatched, color=RED if arm else INK, alpha=0.85),
             bins.outline(after, label="After matching" * (not arm), color=INK, size=0.7),
         ]
-    step = next(s for s in (0.02, 0.05, 0.1, 0.2, 0.5) if peak <= 4 * s)
-    ticks = {at: f"{abs(at):.0%}" for at in step * np.arange(-4, 5) if abs(at) <= 1.08 * peak}
+    low, high = padded(heights)
+    step = next(step for step in (0.02, 0.05, 0.1, 0.2, 0.5) if high - low <= 8 * step)
+    ticks = {at: f"{abs(at):.0%}" for at in step * np.arange(-8, 9) if low <= at <= high}
     return Chart(
         "Overlap of the arms",
         f"The propensity {source}: treated units above the line, controls below."
         f"{bins.note}{weighted_note(cohort)}",
         bins.axis("Chance of treatment"),
-        named_axis("Share of the arm", ticks, (-1.08 * peak, 1.08 * peak)),
+        named_axis("Share of the arm", ticks, (low, high)),
         (ZERO, *layers),
     )
 
 
 def of_arms(result: "ArmsResult") -> Chart:
-    arms, note = result._scores.arms, ""
-    chances = {arm: result._analyses[arm].nuisances.own.propensity for arm in arms.shown}
-    if len(chances) > len(COLORS):
-        worst = sorted(chances, key=lambda arm: np.quantile(chances[arm], 0.05))[: len(COLORS)]
-        note = f" These are the {len(worst)} of {len(chances)} arms with the lowest chances."
-        chances = {arm: chance for arm, chance in chances.items() if arm in worst}
-    bins, layers = _Bins(np.array(list(chances.values()))), []
-    centres = bins.edges[1:] - bins.step / 2
-    for (arm, chance), color in zip(chances.items(), COLORS, strict=False):
-        cohort, codes = arms.cohorts[arm], bins.codes(chance)
-        for side, label in ((cohort.arm, short(arms.labels[arm])), (~cohort.arm, "")):
-            mass = bins.mass(codes, cohort.weights * side)
-            look = {"label": label, "color": color, "dashed": side is not cohort.arm}
-            layers.append(layer("line", centres, mass / mass.sum(), **look))
+    arms, note, spreads = result._scores.arms, "", []
+    for arm in arms.shown:
+        cohort, chance = arms.cohorts[arm], result._analyses[arm].nuisances.own.propensity
+        spreads.append([
+            np.quantile(chance[side], _BOX, weights=cohort.weights[side], method="inverted_cdf")
+            for side in (cohort.arm, ~cohort.arm)
+        ])  # fmt: skip
+    chances = np.array(spreads)
+    shown = np.sort(np.argsort(chances[:, 1, 0], kind="stable")[:_MOST_ARMS])
+    if len(shown) < len(chances):
+        note = f" These are the {len(shown)} of {len(chances)} arms with the lowest chances."
+    bins, (own, rest) = _Bins(chances[shown].ravel()), _log_odds(chances[shown]).transpose(1, 2, 0)
+    at, names, height = listing((short(result.arms[arm]) for arm in shown), 0.4)
     return Chart(
         "Overlap of the arms",
-        "The chance of each arm among the units that had it (solid), and among the rest (dashed), "
-        f"whose stand-ins they are.{note}{bins.note}{weighted_note(cohort)}",
+        "Each arm's chance: the median, middle half and middle 98%. Where the other units reach "
+        f"further left, their stand-ins are scarce.{note}{bins.note}{weighted_note(cohort)}",
         bins.axis("Chance of the arm"),
-        Axis("Share of the units", percent=True),
-        tuple(layers),
+        names,
+        (
+            *boxes(own, at + 0.17, "Units that had the arm", ORANGE),
+            *boxes(rest, at - 0.17, "The other units", BLUE),
+        ),
+        height=height,
     )

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from cfmatch.results.result import Result
 
 _STEPS = 200
-_MOST_NEIGHBORS = 20
+_MOST_NEIGHBORS = 30
 
 
 def error_curve(result: "Result") -> Chart:
@@ -72,7 +72,9 @@ def unit(result: "Result", *, id: Hashable, rows: bool = True) -> Chart:
     table = table.iloc[: _MOST_NEIGHBORS + 1]
     outcomes, name = table["outcome"].to_numpy(), short(table.index[0], 24)
     others = zip(table.index[1:], table["weight"].iloc[1:], strict=True)
-    at, names, height = listing([name, *(f"{short(i, 24)} ({100 * w:.3g}%)" for i, w in others)])
+    at, names, height = listing(
+        [name, *(f"{short(i, 24)} ({100 * w:.3g}%)" for i, w in others)], 0.17
+    )
     subtitle = f"Its {count:,} neighbour{'s' * (count > 1)}, nearest first, with their weights."
     if count > _MOST_NEIGHBORS:
         subtitle = f"The nearest {_MOST_NEIGHBORS} of its {count:,} neighbours, with their weights."

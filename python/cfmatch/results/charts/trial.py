@@ -7,8 +7,8 @@ import numpy as np
 from cfmatch._types import Floats
 from cfmatch.errors import InputError
 from cfmatch.report.plots import Axis, Chart, layer
-from cfmatch.report.plots.chart import BLUE, INK, ORANGE, SKY
-from cfmatch.results.charts.common import ZERO, interval_label, listing
+from cfmatch.report.plots.chart import BLUE, ORANGE, SKY
+from cfmatch.results.charts.common import ZERO, boxes, interval_label, listing
 from cfmatch.results.charts.effects import average_line, trial_label
 from cfmatch.trial import published
 from cfmatch.trial.pretraining import PHI_LEVELS, Pretrained
@@ -39,7 +39,7 @@ def targeting(result: "TrialResult") -> Chart:
     if not np.isfinite(table.conf_low).all():
         subtitle += " A share with too few units in an arm has no interval."
     return Chart(
-        "The effect among those predicted to gain most",
+        "The effect where it is predicted to be largest",
         subtitle,
         Axis("Top share by predicted effect", (0.1, 1.05), tuple(at), percent=True),
         Axis(trial_label(result)),
@@ -112,18 +112,11 @@ def _cohorts(model: Pretrained, phi: Floats) -> Chart:
         for q in (past, np.quantile(phi, _SHOWN, axis=0))
     )
     shown = np.sort(np.argsort(-outside, kind="stable")[:_MOST_AXES])
-    at, names, _ = listing(f"phi{axis} ({outside[axis]:.0%} outside)" for axis in shown)
-    layers = []
-    for quantiles, y, label, color in (
-        (past, at + 0.17, f"History: {model.rows:,}", BLUE),
-        (now, at - 0.17, f"Trial: {len(phi):,}", ORANGE),
-    ):
-        least, low, median, high, most = quantiles[:, shown]
-        layers += [
-            layer("segments", least, y, most, y, color=color),
-            layer("bars", low, high, y - 0.12, y + 0.12, label=label, color=color),
-            layer("segments", median, y - 0.12, median, y + 0.12, color=INK),
-        ]
+    at, names, height = listing((f"phi{i} ({outside[i]:.0%} outside)" for i in shown), 0.4)
+    layers = (
+        *boxes(past[:, shown], at + 0.17, f"History: {model.rows:,}", BLUE),
+        *boxes(now[:, shown], at - 0.17, f"Trial: {len(phi):,}", ORANGE),
+    )
     subtitle = (
         "The median, middle half and middle 90% of each dimension. “Outside” is the trial's share "
         "beyond the history's middle 99%. Dimensions can overlap singly and not jointly."
@@ -131,5 +124,4 @@ def _cohorts(model: Pretrained, phi: Floats) -> Chart:
     if len(shown) < len(outside):
         subtitle += f" These are the {len(shown)} of {len(outside):,} with the most outside."
     x = Axis("Distance from the history's median, in halves of its middle 90%")
-    height = max(2.3 + 0.36 * len(shown), 3.4)
-    return Chart("Overlap of trial and history", subtitle, x, names, tuple(layers), height=height)
+    return Chart("Overlap of trial and history", subtitle, x, names, layers, height=height)
