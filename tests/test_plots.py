@@ -166,6 +166,16 @@ def test_one_known_propensity_is_one_bar(table):
     assert bars.xmin[0] == pytest.approx(-bars.xmax[0])
 
 
+@pytest.mark.parametrize("chance", [0.002, 0.01, 0.03, 0.995])
+def test_ticks_of_a_rare_treatment_stay_apart(table, chance):
+    x = (
+        match(table, propensity_model=chance, estimand="ATT" if chance < 0.5 else "ATC")
+        ._chart("overlap")
+        .x
+    )
+    assert np.diff(np.sort(x.ticks)).min() > 0.08 * np.ptp(x.limits)
+
+
 def test_geometry_lines_are_real_pairs_and_abstentions_are_marked(rough):
     fit = rough[1]
     chart, at = fit._chart("geometry"), fit.units.set_index("id")[["mu0", "mu1"]]
@@ -209,9 +219,11 @@ def test_support_curve_is_what_abstain_would_answer(rough):
 def test_sensitivity_ribbons_are_the_reported_bounds(fit):
     chart = fit._chart("sensitivity", rho=0.5)
     bounds, limits = table_of(chart, "Bounds"), table_of(chart, "95%")
-    found = fit.sensitivity(bounds.x[2], bounds.x[2], rho=0.5, benchmarks=[])
-    assert tuple(bounds.iloc[2, 1:]) == pytest.approx(found.bounds)
-    assert tuple(limits.iloc[2, 1:]) == pytest.approx(found.conf_bounds)
+    for step in (0, 9, 30, 70):
+        found = fit.sensitivity(bounds.x[step], bounds.x[step], rho=0.5, benchmarks=[])
+        assert tuple(bounds.iloc[step, 1:]) == pytest.approx(found.bounds)
+        wider = (limits.iloc[step, 1:].to_numpy() - found.conf_bounds) * [-1, 1] / found.std_error
+        assert ((wider > -1e-9) & (wider < 0.05)).all()
     zero = table_of(chart, "Bound reaches").x[0]
     assert np.interp(zero, bounds.x, bounds.ymin) == pytest.approx(0, abs=1e-9)
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _MOST_CONTRASTS = 28
 _MOST_BENCHMARKS = 3
-_STEPS = 6
+_STEPS, _KNOTS = 80, 6
 
 
 def contrasts(result: "ArmsResult") -> Chart:
@@ -58,13 +58,20 @@ def sensitivity(
     wanted = max(
         erased + 0.4 * erased * (1 - erased), 0.05, *(1.1 * marks[name] for name in strongest)
     )
-    reach = min(wanted, max(0.9, min(erased + 0.005, 0.995)))
-    shares = np.unique(
-        np.r_[np.linspace(0, reach, _STEPS + 1), np.minimum([erased, blurred], reach)]
-    )
+    reach = min(wanted, max(0.9, (1 + erased) / 2), 1 - 1e-9)
+    shares = np.unique(np.r_[np.linspace(0, reach, _STEPS), np.minimum([erased, blurred], reach)])
     sizes = [strength(share, share, rho) for share in shares]
     bounds = np.transpose([exposed.bounds(size) for size in sizes])
-    limits = np.transpose([exposed.limits(size, found.level) for size in sizes])
+    # Each limit takes a pass over the units. Limits are nearly straight in the strength, and a
+    # chord between two of them errs outwards.
+    knots = np.unique(
+        np.r_[
+            sizes[-1] * np.linspace(0, 1, _KNOTS) ** 2,
+            sizes[shares.searchsorted(min(blurred, reach))],
+        ]
+    )
+    exact = np.transpose([exposed.limits(size, found.level) for size in knots])
+    limits = [np.interp(sizes, knots, side) for side in exact]
     interval = interval_label(found.level)
     layers = (
         layer("ribbon", shares, *limits, label=f"{interval} of the bounds", color=SKY, alpha=0.3),
@@ -87,7 +94,7 @@ def sensitivity(
     return Chart(
         "Sensitivity to a hidden confounder",
         subtitle,
-        Axis("Share that the confounder explains", (0.0, reach), percent=True),
+        Axis("Share that the confounder explains", (0.0, 1.01 * reach), percent=True),
         Axis(effect_label(cohort.roles.outcome, cohort.binary)),
         layers,
     )

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from cfmatch.results.result import Result
 
 _LEAST = 1e-4
+_RARE = np.outer([1e-4, 1e-3, 0.01], [1, 2, 5]).ravel()
 _BOX = (0.01, 0.25, 0.5, 0.75, 0.99)
 _MOST_ARMS = 15
 _TICKS = (
@@ -64,9 +65,8 @@ class _Bins:
     def axis(self, label: str) -> Axis:
         low, high = float(self.edges[0]), float(self.edges[-1])
         ticks = _TICKS[0 if high - low > 9 else 1 if high - low > 5 else 2]
-        if not ((low < _log_odds(ticks)) & (_log_odds(ticks) < high)).sum() > 1:
-            ticks = np.array([float(f"{p:.1g}") for p in expit(-np.abs(self.edges[1:-1:3]))])
-            ticks = np.unique(np.r_[ticks, 1 - ticks].clip(_LEAST, 1 - _LEAST))
+        if high - low <= 9 and (low < -5 or high > 5):
+            ticks = np.r_[_RARE, 0.1, 0.25, 0.5, 0.75, 0.9, 1 - _RARE]
         names = dict(zip(_log_odds(ticks), (f"{100 * p:g}%" for p in ticks), strict=True))
         inside = {at: name for at, name in names.items() if low <= at <= high}
         return named_axis(f"{label} (log-odds scale)", inside, (low, high))

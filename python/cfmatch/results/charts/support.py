@@ -55,7 +55,9 @@ def error_curve(result: "Result") -> Chart:
     return Chart(
         "Error against the share answered",
         "The counterfactuals' estimated error, when the best supported units are answered first. "
-        f"The dashed line is the abstain= that gives each share.{weighted_note(cohort)}",
+        f"The dashed line is the abstain= that gives each share.{weighted_note(cohort)}"
+        + " This result answers no unit."
+        * (not share),
         Axis(f"Share of the {analysis.settings.estimand}'s units answered", SHARES, percent=True),
         Axis(f"Estimated error in {what}", limits),
         layers,
