@@ -31,6 +31,7 @@ test: r .venv/.built .venv/.test
 	$(BIN)/pytest -q -n auto -m "not heavy"
 
 test-heavy: r .venv/.built .venv/.test .venv/.heavy
+	@$(call need,chromium,Debian's chromium package)
 	$(BIN)/pytest -q -m heavy
 
 lint: .venv/.built .venv/.lint
@@ -52,6 +53,7 @@ bench: bench-setup
 	$(BIN)/python benchmarks/designs.py
 	$(BIN)/python benchmarks/default_speed.py
 	$(BIN)/python benchmarks/trial_speed.py
+	$(BIN)/python benchmarks/report_speed.py
 	$(BIN)/python benchmarks/quality.py $(if $(IHDP),--ihdp $(IHDP))
 
 .venv/.created:

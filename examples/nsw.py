@@ -3,6 +3,8 @@
 The data are LaLonde's (1986), in Dehejia and Wahba's (1999) sample, from `causaldata`.
 """
 
+from pathlib import Path
+
 import pandas as pd
 from causaldata import cps_mixtape, nsw_mixtape
 
@@ -28,3 +30,7 @@ trainee = fit.units.query("status == 'matched'").iloc[0]
 print(f"\nTrainee {trainee.id} and the nearest of his {trainee.k} neighbours")
 print(fit.explain(trainee.id).head(6).round(2).to_string())
 print(f"\nHe earned {trainee.outcome:,.0f}; his neighbours, {trainee.counterfactual:,.0f}.")
+
+folder = Path(__file__).parent / "output"
+folder.mkdir(exist_ok=True)
+print(f"\nThe report for a reviewer: {fit.report(folder / 'nsw.html')}")

@@ -133,8 +133,9 @@ def plain_answer(
 ) -> str:
     """A difference of the second arm from the first, as the end of a sentence."""
     scale, unit = (100, " percentage points") if binary else (1, "")
-    size = number(scale * abs(estimate), scale * error)
-    limits_text = span(scale * limits[0], scale * limits[1], scale * error)
+    precision = 10 * scale * error  # a sentence bears one digit less than a table
+    size = number(scale * abs(estimate), precision)
+    limits_text = span(scale * limits[0], scale * limits[1], precision)
     return (
         f"the {'risk' if binary else 'mean'} of {outcome} is an estimated {size}{unit} "
         f"{'lower' if estimate < 0 else 'higher'} with {arms[1]} than with {arms[0]} "

@@ -100,6 +100,7 @@ def arms_report(result: "ArmsResult", with_units: bool) -> Page:
         "Methods": _methods(result, summary),
         units.HEADING: or_why_not(_units(result)) if with_units else (),
     }
-    lead = [" ".join(_answer(summary)), *_cautions(summary), *[units.WARNING] * with_units]
+    answers = list(_answer(summary))
+    lead = [" ".join(answers[:3]), *answers[3:], *_cautions(summary), *[units.WARNING] * with_units]
     title = f"The effects of {summary.treatment} on {summary.outcome}"
     return Page(title, lead, parts | sections.appendix(summary.balance))

@@ -15,7 +15,7 @@ from cfmatch.results.analysis import Analysis
 from cfmatch.results.settings import Settings
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "lightgbm")
-_MOST_NAMES = 250
+_MOST_NAMES = 30
 
 
 def names(columns: Iterable[Hashable]) -> str:

@@ -24,7 +24,7 @@ def _answer(result: "TrialResult") -> Iterator[Block]:
     control, treated = map(label, trial.labels)
     yield "In this trial, " + plain_answer(
         result._measure,
-        (f"control ({control})", f"treatment ({treated})"),
+        (f"the control, {control}", f"the treatment, {treated},"),
         *(result.estimate, result.std_error, result.conf_int),
         f"{percent(result._level)} interval",
         bool(events),
@@ -96,6 +96,7 @@ def _methods(result: "TrialResult") -> Iterator[Block]:
         + (", times a slope fitted to the trial." if study.slope != 1 else "."),
         f"Intervals are {percent(result._level)}, from Student's t.",
         f"Learner of the individual effects: {named}.",
+        "The seed below is the trial's; the representation does not record its own.",
     )
     yield methods.provenance(study.seed)
     if len(history.losses):

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from cfmatch._types import Ints
-from cfmatch.cohort.wording import counted
 from cfmatch.report.text import Block, Table, label
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.matches import Matches
@@ -44,7 +43,8 @@ def _beside_neighbors(matches: Matches, unit: int, about: str) -> Table:
     for name, column in cohort.covariates.iloc[:, :_COVARIATES].take(rows).items():
         cells.append((str(name), *map(_value, column)))
     shown = f"the nearest {_NEIGHBORS} of " * (len(donors) > _NEIGHBORS)
-    caption = f"Unit {ids[0]} ({about}), beside {shown}its {counted(len(donors), 'neighbour')}"
+    whom = "one neighbour" if len(donors) == 1 else f"{len(donors):,} neighbours"
+    caption = f"Unit {ids[0]} ({about}), beside {shown}its {whom}"
     return Table(("row" if cohort.roles.id is None else "id", *ids), cells, caption=caption)
 
 
