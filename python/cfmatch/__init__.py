@@ -6,6 +6,7 @@ from cfmatch.arms_api import match_arms
 from cfmatch.compare import compare_geometries, evaluate
 from cfmatch.errors import CfmatchError, CfmatchWarning, InputError, OverlapError
 from cfmatch.results import ArmsResult, Design, Representation, Result, TrialResult
+from cfmatch.results.saving import load
 from cfmatch.trial_api import pretrain, trial_cate
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "evaluate",
     "geometry",
     "kernels",
+    "load",
     "match",
     "match_arms",
     "pretrain",

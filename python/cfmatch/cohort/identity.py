@@ -9,6 +9,7 @@ import pandas as pd
 
 from cfmatch._types import Floats
 from cfmatch.cohort.cohort import Cohort
+from cfmatch.cohort.outcome import with_outcome
 from cfmatch.cohort.wording import listed
 from cfmatch.errors import InputError
 
@@ -45,12 +46,34 @@ def same_units(design: Cohort, data: Any, keep_order: bool) -> Cohort:
             "These rows are in another order than the design's, and some are identical, so they "
             "cannot be told apart. Restore the order, or make the design with id=."
         )
-    return replace(
-        design,
-        **{
-            name: getattr(given, name) for name in ("rows", "n_input", "index", "ids", "covariates")
-        },
-    )
+    return _placed(design, given)
+
+
+def same_analysed_units(analysed: Cohort, data: Any) -> Cohort:
+    """As `same_units`, for a result: the outcomes must agree too."""
+    roles, given = analysed.roles, Cohort.from_table(data, analysed.given_roles)
+    if given.roles.outcome is None:  # a design's cohort, which took its outcome later
+        given = with_outcome(given, data, roles.outcome, roles.missing, roles.propensity)[0]
+    problem, tied = None, roles.id is None and analysed.twin_group[-1] + 1 < len(analysed.arm)
+    if len(given.arm) != len(analysed.arm):
+        problem = f"it has {len(given.arm):,} units, and the result has {len(analysed.arm):,}"
+    elif differing := _differences(analysed, given):
+        problem = f"the values differ in {listed(differing)}"
+    elif not np.allclose(analysed.y, given.y, rtol=1e-7, atol=0):
+        problem = f"the values differ in {listed([roles.outcome])}"
+    elif tied and (np.argsort(given.rows) != np.argsort(analysed.rows)).any():
+        problem = "their order has changed, and without id= it alone tells some of them apart"
+    if problem:
+        raise InputError(
+            f"This table does not hold the result's rows: {problem}. "
+            "Pass the table that was analysed; it may have gained columns."
+        )
+    return _placed(analysed, given)
+
+
+def _placed(cohort: Cohort, given: Cohort) -> Cohort:
+    names = ("rows", "n_input", "index", "ids", "covariates")
+    return replace(cohort, **{name: getattr(given, name) for name in names})
 
 
 def _ids(cohort: Cohort) -> list[str]:

@@ -1,5 +1,6 @@
 """The steps from a cohort to its estimates."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from cfmatch.diagnostics.overlap import lacks_support, target_weights
 from cfmatch.errors import InputError
 from cfmatch.geometry import NAMED, Embedding
 from cfmatch.inference import conformal, matching, scores
+from cfmatch.inference.heterogeneity import Validation
 from cfmatch.inference.population import Population, many_strata
 from cfmatch.inference.scores import Scores
 from cfmatch.inference.trust import Errors, Trust, decide, estimated_errors, guaranteed_errors
@@ -47,6 +49,15 @@ def learn(cohort: Cohort, settings: Settings) -> Nuisances:
 
 
 @dataclass(frozen=True)
+class Foreseen:
+    """What later steps ask of the user's models, worked out before a save leaves those behind."""
+
+    validation: Validation | None
+    shares: dict[Hashable, tuple[float, float]]  # every covariate's, for benchmarks
+    leading: tuple[Hashable, ...]  # the benchmarks that are tried by default
+
+
+@dataclass(frozen=True)
 class Analysis:
     """An embedded cohort. Each later step runs when it is first needed."""
 
@@ -56,6 +67,7 @@ class Analysis:
     embedding: Embedding
     frozen: Matches | None = None  # a design's matches
     fingerprint: str | None = None
+    foreseen: Foreseen | None = None
 
     @cached_property
     def wanted(self) -> Floats:

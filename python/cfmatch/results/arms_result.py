@@ -17,10 +17,11 @@ from cfmatch.results.arms_prediction import predict
 from cfmatch.results.charts import ArmsPlots
 from cfmatch.results.reporting import Reported
 from cfmatch.results.reporting.arms import arms_report
+from cfmatch.results.saving import Saveable
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ArmsResult(ArmsPlots, Reported):
+class ArmsResult(ArmsPlots, Reported, Saveable):
     """Every contrast, and each unit's stand-ins in every arm. Tables are built on first use."""
 
     _scores: ArmScores

@@ -21,6 +21,7 @@ from cfmatch.results.matches import Matches
 from cfmatch.results.reporting import Reported
 from cfmatch.results.reporting.two_arms import design_report
 from cfmatch.results.result import Result
+from cfmatch.results.saving import Saveable
 from cfmatch.results.settings import Settings
 
 _NEEDS_IDS = (
@@ -30,7 +31,7 @@ _NEEDS_IDS = (
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Design(DesignPlots, Reported):
+class Design(DesignPlots, Reported, Saveable):
     """Matches made without any outcome, and frozen."""
 
     _matches: Matches

@@ -93,7 +93,8 @@ def heterogeneity(analysis: Analysis, groups: int) -> Heterogeneity:
             f"There are {treated:,} treated and {controls:,} control units. Judging predicted "
             f"effects out of fold needs at least {settings.learning.smallest_arm} in each arm."
         )
-    validation = Validation.of(groups_of(analysis))
+    foreseen = analysis.foreseen and analysis.foreseen.validation
+    validation = foreseen or Validation.of(groups_of(analysis))
     return Heterogeneity(
         validation.slope(),
         _quantiles(validation, groups, settings.level),

@@ -18,6 +18,7 @@ from cfmatch.geometry import Embedding, Propensity
 from cfmatch.learn import Nuisances
 from cfmatch.neighbors import Limits, Neighborhoods, Queries, assign, find_neighbors
 from cfmatch.results.settings import Settings
+from cfmatch.results.used_columns import UsedColumns
 
 _UNITS = {"ATT": "treated units", "ATC": "control units"}
 
@@ -113,6 +114,8 @@ class Matches:
 
     def data(self, table: Any, by_set: bool, weight: Hashable, set: Hashable) -> Any:
         """The matched rows of the user's table, in its own type."""
+        if isinstance(table, UsedColumns):
+            raise InputError("A saved file does not hold the table. Give it: matched_data(table).")
         cohort, weights = self.cohort, self.scaled_weights()
         in_order = np.argsort(cohort.rows)
         if by_set:

@@ -1,7 +1,7 @@
 """What `pretrain` returns."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,14 @@ from cfmatch.learn import serial_blas
 from cfmatch.report.text import Page
 from cfmatch.results.charts import RepresentationPlots
 from cfmatch.results.reporting import Shown
+from cfmatch.results.saving import Saveable
 from cfmatch.trial import diagnostics
-from cfmatch.trial.pretraining import Placed, Pretrained, complete
+from cfmatch.trial.pretraining import Placed, Pretrained, complete, reference_from
 from cfmatch.trial.study import Study
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Representation(RepresentationPlots, Shown):
+class Representation(RepresentationPlots, Shown, Saveable):
     """A few numbers per unit that carry what its covariates say of its outcomes."""
 
     _model: Pretrained
@@ -74,20 +75,25 @@ class Representation(RepresentationPlots, Shown):
         outcome: Hashable | None = None,
         strata: Any = None,
         missing: str = "drop",
+        history: Any = None,
     ) -> pd.Series:
         """Whether the history covers the trial, and whether φ and the surrogates suffice.
 
         The checks by arm need `treatment`, and the surrogacy test also needs the outcome.
+        A loaded representation holds no rows, so `cohort_auc` and the coverages are NaN unless
+        `history` gives the table that it was learned from.
         """
-        model, past = self._model, self._model.reference
+        model = self._model
+        if history is not None:
+            model = replace(model, reference=reference_from(model, history))
+        past = model.reference
         before = model.place(past.x)
         x, placed, _ = self._read(trial)
         order = np.lexsort(x.T)
-        known = np.hstack([before.phi, before.baseline, past.s])
         found = {
-            "cohort_auc": diagnostics.cohort_auc(past.x, x[order]),
-            "coverage": diagnostics.covered(before.phi, placed.phi).mean(),
-            "outcome_sufficiency": diagnostics.leftover(past.x, past.y[:, None], known),
+            "cohort_auc": diagnostics.cohort_auc(past.x, x[order]) if len(past.x) else np.nan,
+            "coverage": _covered(before.phi, placed.phi).mean(),
+            "outcome_sufficiency": outcome_sufficiency(model),
         }
         if treatment is not None:
             read = Trial.from_table(
@@ -107,10 +113,7 @@ class Representation(RepresentationPlots, Shown):
     def _as_geometry(self) -> FromHistory:
         """Matching on φ, which no outcome of the matched table has shaped."""
         schema = self._model.schema
-        return FromHistory(self._coordinates, (*schema.surrogates, schema.outcome))
-
-    def _coordinates(self, table: Any) -> Floats:
-        return self._read(table)[1].phi
+        return FromHistory(HistoryCoordinates(self), (*schema.surrogates, schema.outcome))
 
     def _page(self) -> Page:
         model, schema = self._model, self._model.schema
@@ -122,16 +125,40 @@ class Representation(RepresentationPlots, Shown):
         return Page(f"Representation ({model.method})", lines, {})
 
 
+@dataclass(frozen=True, eq=False)
+class HistoryCoordinates:
+    representation: Representation
+
+    def __call__(self, table: Any) -> Floats:
+        return self.representation._read(table)[1].phi
+
+
+def outcome_sufficiency(model: Pretrained) -> float:
+    if model.outcome_sufficiency is not None:
+        return model.outcome_sufficiency
+    past = model.reference
+    with serial_blas():
+        before = model.place(past.x)
+        known = np.hstack([before.phi, before.baseline, past.s])
+        return diagnostics.leftover(past.x, past.y[:, None], known)
+
+
+def _covered(history: Floats, trial: Floats) -> Floats:
+    if not len(history):
+        return np.full(len(trial), np.nan)
+    return diagnostics.covered(history, trial).astype(float)
+
+
 def _by_arm(study: Study, history: Floats) -> dict[str, float]:
     trial, rows = study.trial, study.rows
     if trial.s is None:
         return {}
     s, known = study.surrogates[0], np.hstack([rows.phi, rows.baseline])
-    inside = diagnostics.covered(history, np.hstack([rows.phi, s]))
+    inside = _covered(history, np.hstack([rows.phi, s]))
     found = {}
     for name, side in (("control", ~trial.arm), ("treated", trial.arm)):
         found[f"coverage_{name}"] = float(inside[side].mean())
         found[f"surrogate_sufficiency_{name}"] = diagnostics.leftover(
             trial.x[side], s[side], known[side]
         )
-    return found if trial.y is None else found | diagnostics.surrogacy(study)
+    return found if trial.y is None or not study.has_index else found | diagnostics.surrogacy(study)

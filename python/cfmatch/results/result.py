@@ -1,12 +1,13 @@
 """What `match` returns."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
+from cfmatch.cohort.identity import same_analysed_units
 from cfmatch.cohort.table import snapshot
 from cfmatch.diagnostics.balance import balance_table
 from cfmatch.diagnostics.overlap import require_overlap
@@ -21,11 +22,12 @@ from cfmatch.results.charts import ResultPlots
 from cfmatch.results.heterogeneity import Heterogeneity, heterogeneity
 from cfmatch.results.reporting import Reported
 from cfmatch.results.reporting.two_arms import result_report
+from cfmatch.results.saving import Saveable
 from cfmatch.results.sensitivity import Sensitivity, sensitivity
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result(AverageEffect, ResultPlots, Reported):
+class Result(AverageEffect, ResultPlots, Reported, Saveable):
     """A population effect, and each unit's stand-ins. Tables are built on first use."""
 
     _analysis: Analysis
@@ -81,25 +83,41 @@ class Result(AverageEffect, ResultPlots, Reported):
         return self._balance.copy()
 
     def matched_data(
-        self, *, by_set: bool = False, weight: Hashable = "weight", set: Hashable = "set"
+        self,
+        data: Any = None,
+        *,
+        by_set: bool = False,
+        weight: Hashable = "weight",
+        set: Hashable = "set",
     ) -> Any:
         """The user's matched rows, with matching weights and, without replacement, sets.
 
         Args:
+            data: A table of the same units, to use instead; a loaded result needs it.
             by_set: Repeat a reused donor in each set that it serves, so that every row has a set.
             weight: The name of the added column of weights.
             set: The name of the added column of matched sets.
         """
-        return self._analysis.matches.data(self._data, by_set, weight, set)
+        matches = self._analysis.matches
+        if data is None:
+            return matches.data(self._data, by_set, weight, set)
+        placed = replace(matches, cohort=same_analysed_units(matches.cohort, data))
+        return placed.data(data, by_set, weight, set)
 
     def explain(self, id: Hashable) -> pd.DataFrame:
         """One unit, in the first row, beside its neighbours."""
         return tables.explanation(self._analysis, self._units, id)
 
     @serial_blas()
-    def by(self, column: Hashable) -> pd.DataFrame:
-        """The effect within each level of `column`, with a test of their difference."""
-        return subgroups.by(self._analysis, self._data, column)
+    def by(self, column: Hashable, *, data: Any = None) -> pd.DataFrame:
+        """The effect within each level of `column`, with a test of their difference.
+
+        `data` is a table of the same units, for a column that the result does not hold.
+        """
+        analysis, cohort = self._analysis, self._analysis.cohort
+        if data is None:
+            return subgroups.by(analysis, self._data, column, cohort)
+        return subgroups.by(analysis, data, column, same_analysed_units(cohort, data))
 
     @serial_blas()
     def heterogeneity(self, groups: int = 4) -> Heterogeneity:

@@ -143,7 +143,9 @@ def _benchmarks(
     analysis: Analysis, exposed: Exposure, rho: float, names: list[Hashable] | None
 ) -> pd.DataFrame:
     settings, kept, shares = analysis.settings, analysis.population, {}
-    if names != []:
+    if (known := analysis.foreseen) is not None:
+        shares = {name: known.shares[name] for name in (known.leading if names is None else names)}
+    elif names != []:
         shares = covariate_shares(kept.cohort, kept.nuisances, settings.estimand, names)
     order = list(shares)
     if names is None:

@@ -14,14 +14,16 @@ from cfmatch.errors import InputError
 from cfmatch.inference.heterogeneity import Groups, mid_ranks, quantile_codes
 from cfmatch.inference.variance import Estimate
 from cfmatch.results.analysis import Analysis
+from cfmatch.results.used_columns import UsedColumns
 
 _MOST_NUMBERS = 10  # a numeric column with more values is cut into quartiles
 _MOST_LEVELS = 60
 _MISSING = "(missing)"
 
 
-def by(analysis: Analysis, data: Any, column: Hashable) -> pd.DataFrame:
-    cohort, level = analysis.cohort, analysis.settings.level
+def by(analysis: Analysis, data: Any, column: Hashable, cohort: Cohort) -> pd.DataFrame:
+    """`cohort` is the analysis's own, under the row positions of `data`."""
+    level = analysis.settings.level
     codes, labels = _levels(cohort, _read(cohort, data, column))
     effects, p_difference = groups_of(analysis).compare(codes, len(labels))
     # A narrow display keeps the first and last columns.
@@ -64,6 +66,8 @@ def _read(cohort: Cohort, data: Any, column: Hashable) -> pd.Series:
                 f"Column {column!r} is the {role}, so it cannot define subgroups. "
                 "Use a column that groups units and was measured before treatment."
             )
+    if isinstance(data, UsedColumns):
+        data = data.holding(cohort, column)
     return Table.read(data, [column]).columns[column].take(cohort.rows)
 
 

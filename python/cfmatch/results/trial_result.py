@@ -18,6 +18,7 @@ from cfmatch.results.average import AverageEffect
 from cfmatch.results.charts import TrialPlots
 from cfmatch.results.reporting import Reported
 from cfmatch.results.reporting.trial import trial_report
+from cfmatch.results.saving import Saveable
 from cfmatch.trial.diagnostics import surrogacy
 from cfmatch.trial.effects import Effects
 from cfmatch.trial.index import ForestIndex
@@ -27,7 +28,7 @@ _COLUMNS = ["cate", "cate_low", "cate_high"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class TrialResult(AverageEffect, TrialPlots, Reported):
+class TrialResult(AverageEffect, TrialPlots, Reported, Saveable):
     """A trial's average effect, and the effect at any covariates."""
 
     _study: Study
@@ -129,7 +130,7 @@ class TrialResult(AverageEffect, TrialPlots, Reported):
             names = ", ".join(study.history.schema.encoder.names[column] for column in columns)
             yield f"Beyond what the history showed, the treated arm points to {names}."
         trial = study.trial
-        if trial.y is not None and trial.s is not None and study.slope == 1:
+        if trial.y is not None and study.has_index and study.slope == 1:
             p_value = surrogacy(replace(study, on_index=True))["surrogacy_p"]
             verdict = "differs between the arms" if p_value < 0.05 else "shows no clear difference"
             yield f"Surrogacy test: the outcome less its index {verdict} ({p_text(p_value)})."

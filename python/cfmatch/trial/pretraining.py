@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from cfmatch._types import Bools, Floats
+from cfmatch.cohort.coding import LevelCoding
 from cfmatch.cohort.history import History, Schema
 from cfmatch.encoders import Network
+from cfmatch.errors import InputError
 from cfmatch.trial import published
 from cfmatch.trial.gaps import fill_gaps
 from cfmatch.trial.index import ForestIndex, LinearIndex
@@ -39,6 +41,7 @@ class Pretrained:
     rows: int
     reference: History  # the last rows, for diagnostics
     phi_quantiles: Floats  # the history's φ at PHI_LEVELS: 101 x dim
+    outcome_sufficiency: float | None = None  # all that a saved file keeps of `reference`
 
     def place(self, x: Floats) -> Placed:
         phi = self.encoder.encode(x)
@@ -58,6 +61,32 @@ def complete(s: Floats, placed: Placed, arm: Bools | None = None) -> tuple[Float
         filled[side], added = fill_gaps(s[side], predictors[side])
         variance += added
     return filled, variance
+
+
+def _last_rows(history: History, s: Floats) -> History:
+    x, s, y = (values[-_KEPT_ROWS:].copy() for values in (history.x, s, history.y))
+    return replace(history, x=x, s=s, y=y)
+
+
+def reference_from(model: Pretrained, table: Any) -> History:
+    """The rows for diagnostics, from the table that `model` was learned on."""
+    ours = model.schema
+    levels = [c.name for c in ours.encoder.codings if isinstance(c, LevelCoding)]
+    past = History.from_table(table, ours.covariates, ours.surrogates, ours.outcome, levels, "drop")
+
+    def moments(schema: Schema) -> Floats:
+        return np.r_[schema.center, schema.scale, schema.encoder.center, schema.encoder.scale]
+
+    problem = None
+    if len(past.y) != model.rows:
+        problem = f"it has {len(past.y):,} rows with an outcome, and that had {model.rows:,}"
+    elif past.schema.encoder.names != ours.encoder.names:
+        problem = "the covariates' levels or gaps differ"
+    elif not np.allclose(moments(past.schema), moments(ours), rtol=1e-6, atol=1e-9):
+        problem = "the columns' means or spreads differ"
+    if problem:
+        raise InputError(f"history= is not the table that was given to pretrain: {problem}.")
+    return _last_rows(past, complete(past.s, model.place(past.x))[0])
 
 
 def fit_history(
@@ -100,8 +129,7 @@ def fit_history(
         features = np.hstack([phi, s]) if index == "forest" else phi
         forest = published.fit_forest(features, y, effort.seed, effort.workers)
         model = ForestIndex(forest, index == "forest")
-    last = slice(-_KEPT_ROWS, None)
-    reference = replace(history, x=x[last].copy(), s=s[last].copy(), y=y[last].copy())
+    reference = _last_rows(history, s)
     quantiles = np.quantile(phi, PHI_LEVELS, axis=0)
     fitted = encoder, baseline, model, np.array(losses)
     return Pretrained(method, history.schema, *fitted, len(y), reference, quantiles)

@@ -12,6 +12,7 @@ from cfmatch.cohort.trial import Trial
 from cfmatch.inference.heterogeneity import mid_ranks
 from cfmatch.inference.scores import weighted_residuals
 from cfmatch.inference.variance import DIFFERENCE, Estimate, few_events_variance, infer
+from cfmatch.store import NotStored
 from cfmatch.trial.effects import Effects, Rows
 from cfmatch.trial.index import LinearIndex
 from cfmatch.trial.metalearners import fit_metalearner
@@ -51,6 +52,14 @@ def mean_difference(
 
 
 @dataclass(frozen=True, eq=False)
+class Remembered:
+    """What a learner that could not be saved said of the trial's own rows."""
+
+    model: NotStored
+    values: Floats
+
+
+@dataclass(frozen=True, eq=False)
 class Study:
     """Effects are in the history's standard units of the outcome."""
 
@@ -59,6 +68,12 @@ class Study:
     on_index: bool
     learner: Any
     seed: int
+    foretold: Floats | None = None  # the index, from a forest that a save left behind
+
+    @property
+    def has_index(self) -> bool:
+        lost = isinstance(getattr(self.history.index, "forest", None), NotStored)
+        return self.trial.s is not None and (self.foretold is not None or not lost)
 
     def rows_of(self, x: Floats, stratum: Ints) -> Rows:
         placed, count = self.history.place(x), len(self.trial.strata.keys)
@@ -78,6 +93,8 @@ class Study:
 
     @cached_property
     def index(self) -> Floats:
+        if self.foretold is not None:
+            return self.foretold
         return self.history.index_of(self.surrogates[0], Placed(self.rows.phi, self.rows.baseline))
 
     @property
@@ -157,6 +174,8 @@ class Study:
 
     def predict(self, model: Any, rows: Rows, level: float) -> Floats:
         """The effect and its limits, as three columns."""
+        if isinstance(model, Remembered):
+            return model.values if rows is self.rows else model.model.predict()
         if not isinstance(model, Effects):
             features = np.hstack([rows.phi, rows.strata])
             return np.column_stack([model.effect(features), *model.interval(features, level)])

@@ -1,0 +1,54 @@
+"""`save` and `load`, and the same as bytes."""
+
+from typing import Any
+
+from cfmatch import store
+from cfmatch._files import PathLike, as_path, replacing
+from cfmatch.errors import InputError
+from cfmatch.store.container import SIGNATURE_BYTES, Parts, require_signature
+
+
+class Saveable:
+    def save(self, path: PathLike) -> None:
+        """Write one file that `cfmatch.load` reads. It holds no code.
+
+        A representation's file holds no rows of the history. Every other file holds each unit's
+        values in the columns that were used, so guard it as you would the table.
+        """
+        with replacing(path) as file:
+            file.writelines(_parts(self))
+
+
+def _parts(saved: Saveable) -> Parts:
+    from cfmatch.results.plain import plain  # which imports the classes that import this module
+
+    return store.encode(saved, plain)
+
+
+def dumps(saved: Saveable) -> bytes:
+    """The bytes that `save` writes."""
+    return b"".join(_parts(saved))
+
+
+def loads(data: bytes) -> Any:
+    """The object in `data`, whose memory its arrays share."""
+    from cfmatch.results.consistency import check
+
+    loaded = store.decode(bytes(data), check)
+    if not isinstance(loaded, Saveable):
+        raise InputError("It holds no result, design or representation.")
+    return loaded
+
+
+def load(path: PathLike) -> Any:
+    """Read the result, design or representation that `save` wrote. No code in a file is run."""
+    source = as_path(path)
+    try:
+        if not source.is_file():
+            raise InputError("It is not a file." if source.exists() else "There is no such file.")
+        with source.open("rb", buffering=0) as file:
+            require_signature(file.read(SIGNATURE_BYTES))  # before reading a large foreign file
+            file.seek(0)
+            return loads(file.readall())
+    except InputError as error:
+        raise InputError(f"Cannot load {str(path)!r}. {error}") from error.__cause__
