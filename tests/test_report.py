@@ -132,7 +132,7 @@ def test_identifiers_appear_only_on_request(each, read, tmp_path):
     for source in (page.html, *page.plots, each._repr_html_()):
         assert "patient" not in source
         assert str(tmp_path) not in source
-    assert "Not computed: This" not in page.text
+    assert page.text.count("Not computed") == isinstance(each, cfmatch.ArmsResult)
     assert "<i>patient0" in read(each, units=True).text
 
 
@@ -197,6 +197,12 @@ def test_an_analysed_design_shows_its_fingerprint_and_a_tiny_arm_its_models(tabl
     assert "too small to cross-fit" in text
     assert "LogisticRegression" not in text
     assert not re.search(r"\bnan\b", text)
+
+
+def test_a_loaded_result_reports_as_before_without_its_model(table, read, tmp_path):
+    fit = match(table, outcome_model=Leaky())
+    fit.save(tmp_path / "fit.cfm")
+    assert read(cfmatch.load(tmp_path / "fit.cfm"), units=True).text == read(fit, units=True).text
 
 
 def test_a_section_that_cannot_be_computed_says_why(fit, read, monkeypatch):

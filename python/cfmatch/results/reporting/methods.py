@@ -13,6 +13,7 @@ from cfmatch.report.matching import MatchingSummary
 from cfmatch.report.text import percent
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.settings import Settings
+from cfmatch.store import NotStored
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "lightgbm")
 _MOST_NAMES = 30
@@ -25,7 +26,7 @@ def names(columns: Iterable[Hashable]) -> str:
 
 
 def kind_of(model: object) -> str:
-    return type(model).__name__
+    return NotStored.of(model).name  # a loaded result keeps the name alone
 
 
 def provenance(seed: int) -> str:

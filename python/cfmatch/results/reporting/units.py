@@ -20,7 +20,7 @@ _LETTERS = 60
 
 
 def _value(value: object) -> str:
-    if pd.api.types.is_scalar(value) and pd.isna(value):  # type: ignore[call-overload]
+    if pd.api.types.is_scalar(value) and pd.isna(value):
         return "missing"
     if isinstance(value, Real) and not isinstance(value, int | np.integer):
         number = float(value)
