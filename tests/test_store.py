@@ -483,3 +483,23 @@ def test_unknown_types_and_wrong_shapes_are_refused(small, tag, change, problem)
 def test_a_field_that_an_older_file_lacks_takes_its_default(small):
     older = loads(rewritten(small, "embedding", lambda node: node[2].pop("learned")))
     assert older._embedding.learned == {}
+
+
+@pytest.mark.parametrize("role", ["multi", "index", "id", "cluster"])
+def test_rows_filtered_out_before_the_fit_leave_no_label_in_the_file(role):
+    names = [f"p{row}" if row < 120 else f"WITHDRAWN{row}" for row in range(150)]
+    table = TABLE.assign(who=pd.Categorical(names), c=pd.Categorical(TABLE.ward))
+    table["c"] = table.c.cat.add_categories("WITHDRAWN")
+    if role in ("multi", "index"):
+        table = table.set_index(["ward", "who"] if role == "multi" else "who")
+    table = table.iloc[:120]
+    fresh = match(table, folds=3, **({role: "who"} if role in ("id", "cluster") else {}))
+    assert b"WITHDRAWN" not in dumps(fresh)
+    loaded = again(fresh)
+    for ask in (
+        lambda result: result.units,
+        lambda result: result.by("c"),
+        lambda result: result.predict(table),
+        lambda result: result.matched_data(table),
+    ):
+        assert ask(loaded).to_csv() == ask(fresh).to_csv()

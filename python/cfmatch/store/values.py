@@ -94,6 +94,8 @@ def _values(column: pd.Series | pd.Index) -> Any:
 def _extension(values: Any) -> Split:
     dtype = values.dtype
     if isinstance(dtype, pd.CategoricalDtype):
+        if not dtype.ordered:  # a filtered table still lists the ids of the rows that it lost
+            values = values.remove_unused_categories()
         return "categorical", values.codes, values.categories, bool(values.ordered)
     if isinstance(dtype, pd.StringDtype):
         name = "string" if dtype.na_value is pd.NA else "str"
@@ -115,6 +117,7 @@ def _index(index: pd.Index) -> Split:
     if isinstance(index, pd.RangeIndex):
         return "range", index.start, index.stop, index.step, index.name
     if isinstance(index, pd.MultiIndex):
+        index = index.remove_unused_levels()  # which name rows that were filtered out
         return "multi", list(index.levels), list(index.codes), list(index.names)
     regular = isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex) and index.freq is not None
     return "index", _values(index), index.name, regular
