@@ -294,3 +294,10 @@ def test_the_browser_check_finds_planted_faults(fit, browser, tmp_path):
     path.write_text(re.sub("<meta http-equiv.*", "", html), "utf-8")
     kinds = {fault.split(":")[0] for fault in faults(browser, path)}
     assert kinds == {"console", "error", "request", "image", "width"}
+
+
+def test_a_date_is_shown_as_one_and_a_risk_difference_stays_possible(table, tmp_path):
+    table["d"] = pd.Timestamp("2021-03-04") + pd.to_timedelta(table.d, unit="min")
+    fit = match(table.assign(y=table.t * (table.index > 3)))
+    assert "2021-03-04" in fit.report(tmp_path / "report.html").read_text()
+    assert fit.estimate + 1.96 * fit.std_error > fit.conf_int[1] == 1

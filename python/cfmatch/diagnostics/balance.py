@@ -140,4 +140,8 @@ def balance_table(
     means += [f"{mean}_matched" for mean in means if "matched" in after]
     measures = [f"{kind}_{stage}" for kind in ("smd", "variance_ratio", "ks") for stage in weights]
     index = pd.Index(list(names), name="covariate", tupleize_cols=False)
-    return pd.DataFrame(list(rows), index=index, columns=[*means, *measures])
+    table = pd.DataFrame(list(rows), index=index, columns=[*means, *measures])
+    table.attrs["dates"] = [
+        str(n) for n, kind in cohort.covariates.dtypes.items() if kind.kind == "M"
+    ]
+    return table

@@ -18,12 +18,14 @@ class Estimate:
     value: float
     std_error: float
     freedom: float
+    widest: float = np.inf  # no true value lies further from 0
 
     def interval(self, level: float) -> tuple[float, float]:
         from scipy.special import stdtrit
 
         half = float(stdtrit(self.freedom, (1 + level) / 2)) * self.std_error
-        return self.value - half, self.value + half
+        edge = max(self.widest, abs(self.value))
+        return max(self.value - half, -edge), min(self.value + half, edge)
 
     @property
     def p_value(self) -> float:
@@ -98,10 +100,12 @@ def effect(cohort: Cohort, scores: Scores) -> Estimate:
     extra = scores.extra_variance + (
         few_events_variance(cohort, scores.weights) if cohort.binary else 0
     )
-    if scores.sets is None:
-        return infer(cohort, float(value), influence, scores.weights, extra)
-    extra += _shared_variance(cohort, influence, scores.sets)
+    if scores.sets is not None:
+        extra += _shared_variance(cohort, influence, scores.sets)
     found = infer(cohort, float(value), influence, scores.weights, extra)
+    found = replace(found, widest=1.0) if cohort.binary else found
+    if scores.sets is None:
+        return found
     mass = totals(scores.sets, scores.weights)
     return replace(found, freedom=min(found.freedom, max(mass.sum() ** 2 / (mass @ mass) - 1, 1)))
 

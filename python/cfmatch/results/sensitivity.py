@@ -159,7 +159,12 @@ def _benchmarks(
     return pd.DataFrame(rows, index=index, columns=_COLUMNS, dtype=float)
 
 
-def _notes(analysis: Analysis, exposed: Exposure) -> Iterator[str]:
+def _notes(analysis: Analysis, exposed: Exposure, benchmarks: pd.DataFrame) -> Iterator[str]:
+    if (benchmarks["treatment_share"] < 0.0005).any():
+        yield (
+            "A treatment share of 0.0% means that the propensity model found no use for that "
+            "covariate, as often on few units. Its narrow bounds are no sign of robustness."
+        )
     if exposed.unstable:
         yield (
             "A few extreme weights make their variance hard to estimate. The bounds use its "
@@ -185,7 +190,7 @@ def sensitivity(
     size, found = strength(outcome_share, treatment_share, rho), effect(cohort, scores)
     to_erase, to_blur = exposed.strengths_to_zero(settings.level)
     e_value, e_value_interval = e_values(cohort, scores, settings.level)
-    gamma = rosenbaum(analysis, found.value)
+    gamma, table = rosenbaum(analysis, found.value), _benchmarks(analysis, exposed, rho, names)
     return Sensitivity(
         estimand=analysis.matches.population if analysis.dropped.any() else settings.estimand,
         estimate=found.value,
@@ -200,7 +205,7 @@ def sensitivity(
         robustness_value_interval=equal_share(to_blur, rho),
         e_value=e_value,
         e_value_interval=e_value_interval,
-        notes=(*_notes(analysis, exposed), *gamma.notes),
-        _benchmarks=_benchmarks(analysis, exposed, rho, names),
+        notes=(*_notes(analysis, exposed, table), *gamma.notes),
+        _benchmarks=table,
         _gamma=gamma,
     )

@@ -38,9 +38,9 @@ def _cautions(summary: ArmsSummary) -> Iterator[str]:
 def _flow(summary: ArmsSummary) -> Table:
     rows = []
     for row, size in zip(rows_of(summary.support), summary.means["size"], strict=True):
-        counts = size, row.units, row.units - row.abstained, row.unsupported, row.neighbors
+        counts = size, row.units, row.units - row.abstained, row.abstained, row.neighbors
         rows.append((label(row.Index), *(f"{count:,.0f}" for count in counts)))
-    header = "arm", "its units", "other units", "answered", "no support", "median neighbours"
+    header = "arm", "its units", "other units", "answered", "abstained", "median neighbours"
     return Table(header, rows, caption="Each arm as a source of stand-ins for the other units")
 
 

@@ -59,12 +59,15 @@ def _cell(value: float, style: str) -> str:
     return "–" if np.isnan(value) else format(value, style)
 
 
-def _mean(value: float) -> str:
+def _mean(value: float, is_date: bool) -> str:
+    if is_date and np.isfinite(value):
+        return str(np.datetime64(round(value), "D"))
     return _cell(value, "z,.0f" if 1000 <= abs(value) < 1e12 else "z#.3g").rstrip(".")
 
 
 def _balance_table(balance: pd.DataFrame, most: int) -> Table:
     stages = [stage for stage in STAGES if f"smd_{stage}" in balance]
+    dates = balance.attrs.get("dates", ())
     differences = [f"smd_{stage}" for stage in stages]
     caption = "Means before matching, and standardised differences (SMD)"
     if len(balance) > most:
@@ -76,7 +79,7 @@ def _balance_table(balance: pd.DataFrame, most: int) -> Table:
     rows = [
         (
             f"{name[2]} ({against(name)})" if isinstance(name, tuple) else str(name),
-            *(_mean(row[f"mean_{side}"]) for side in sides),
+            *(_mean(row[f"mean_{side}"], (name[2] if arms else name) in dates) for side in sides),
             *(_cell(row[column], "z.2f") for column in differences),
         )
         for name, row in balance.iterrows()
