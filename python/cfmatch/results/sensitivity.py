@@ -160,15 +160,15 @@ def _benchmarks(
 
 
 def _notes(analysis: Analysis, exposed: Exposure, benchmarks: pd.DataFrame) -> Iterator[str]:
-    if (benchmarks["treatment_share"] < 0.0005).any():
-        yield (
-            "A treatment share of 0.0% means that the propensity model found no use for that "
-            "covariate, as often on few units. Its narrow bounds are no sign of robustness."
-        )
     if exposed.unstable:
         yield (
             "A few extreme weights make their variance hard to estimate. The bounds use its "
             "larger, plain estimate, and are rough."
+        )
+    if (benchmarks["treatment_share"] < 0.0005).any():
+        yield (
+            "A treatment share of 0.0% means that the propensity model found no use for that "
+            "covariate, as often on few units. Its narrow bounds are no sign of robustness."
         )
     if analysis.population.nuisances.assignment is None:
         yield "The propensity was given. If it truly assigned the arms, nothing confounds them."
