@@ -75,6 +75,6 @@ def select(x: Floats, responses: Floats, base: Floats, alpha: float = 0.05) -> I
     axes, sizes, _ = np.linalg.svd(responses, full_matrices=False)
     axes = axes[:, : min(max(freedom // 6, 1), np.count_nonzero(sizes > 1e-7 * sizes[0]))]
     columns = np.arange(x.shape[1])[candidates(x, axes)]
+    alpha *= len(columns) / x.shape[1]  # the columns screened out were tried too
     x = residualize(x[:, columns], base)
-    alpha *= len(columns) / max(len(columns), columns[-1] + 1)
     return columns[forward(x.T @ x, x.T @ axes, axes.T @ axes, freedom, alpha, most=40)]
