@@ -1,0 +1,113 @@
+"""Messages as an R user would write them. Quoted text is the user's own, and is left alone."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+from cfmatch.report.text import Block, Facts, Page, Table
+
+# The last form is a value that `listed` cut short.
+_QUOTED = re.compile(r"""(?<!\w)(?:'(?:\\.|[^'\\])*'(?!\w)|"(?:\\.|[^"\\])*"(?!\w)|'[^']{59})""")
+_HELD = "\0[0-9]+\0"  # stands for one quoted text while the rules run
+_FUNCTIONS = "analyze|by|diagnose|explain|matched_data|save|sensitivity|targeting|heterogeneity"
+
+_PHRASES = {
+    "pandas.to_numeric": "as.numeric()",
+    "pandas.to_datetime or pandas.to_timedelta": "as.Date(), as.POSIXct() or as.difftime()",
+    "pandas.cut": "cut()",
+    "cfmatch.match": "cfmatch()",
+    "cfmatch.pretrain": "cf_pretrain()",
+    "given to pretrain": "given to cf_pretrain()",
+    "use match_arms": "use cf_match_arms()",
+    "or a Representation": "or the result of cf_pretrain()",
+    "covariates= is empty. List": "The formula has no covariates. List",
+    "Use explain(id)": "Use explain(fit, id)",
+    "matched_data(table)": "matched_data(fit, data)",
+    "data=table": "data=data",
+    "array of row positions": "matrix of row numbers",
+    "to use row positions": "to use row numbers",
+    "one matplotlib Axes, or None": "ggplot2",
+}
+
+Rule = tuple[str, str | Callable[[re.Match[str]], str]]
+
+
+def _rows(found: re.Match[str]) -> str:
+    rows = re.sub(r"\d+", lambda number: str(int(number[0]) + 1), found[1])
+    return f"at row {rows}" if rows.isdigit() else f"at rows {rows}"
+
+
+def _vector(found: re.Match[str]) -> str:
+    entries = found[1].replace(": ", " = ")
+    return entries if re.fullmatch(_HELD, entries) else f"c({entries})"
+
+
+# Safe wherever a user's name may stand without quotes, as in a summary.
+_EVERYWHERE: list[Rule] = [
+    (rf"data\[({_HELD})\]\.str\.strip\(\)\.str\.lower\(\)\.map\(\{{(.*?)\}}\)",
+     lambda m: f"c({m[2].replace(': ', ' = ')})[tolower(trimws(data[[{m[1]}]]))]"),
+    (rf"\bdata\[({_HELD})\](?!\])", r"data[[\1]]"),
+    (rf"\bunits\[({_HELD})\]", r"fit$units[[\1]]"),
+    (rf"\bCoordinates\(\[({_HELD})\]\)", r"cf_geometry('coordinates', columns = \1)"),
+    (r"cfmatch\.geometry\.(\w+)\(\.\.\.\)", lambda m: f"cf_geometry({m[1].lower()!r}, ...)"),
+    (r'In a clone of cfmatch, run: pip install (' + _HELD + ")",
+     r"Run install_cfmatch(source, extras = c('neural', 'econml')), or either alone."),
+    (r"\bat position (\d+(?:(?:, | and )\d+)*)", _rows),
+    (r"\bcovariates=(?![\w\0])", "the formula"),
+    (rf"(?<![\w.])({_FUNCTIONS})\((?=\)|fit)", r"cf_\1("),
+    (rf"(?<![\w.])({_FUNCTIONS}|plot)\((?={_HELD}|\w+={_HELD})",
+     lambda m: f"{'cf_' * (m[1] != 'plot')}{m[1]}(fit, "),
+    (rf"(?<![\w\[])[\[{{]((?:{_HELD}|\.\.\.)[^\[\]{{}}]*)[\]}}]", _vector),
+    (rf"\b([a-z_0-9]+)=(?={_HELD}|c\(|\.\.\.)", r"\1 = "),
+    (r"\b([a-z_0-9]+)=(?=[\s.,;:]|$)", r"`\1`"),
+]  # fmt: skip
+# In errors and warnings, names and values are always quoted.
+_IN_MESSAGES: list[Rule] = [
+    (r"\bTrue\b", "TRUE"),
+    (r"\bFalse\b", "FALSE"),
+    (r"\bNone\b(?! of )", "NULL"),
+    (r"<NA>|\bnan\b|\bNaT\b", "NA"),
+    (r"(?<![\w.])inf\b", "Inf"),
+    (r"\b([a-z_0-9]+)=(?=\S)", r"\1 = "),
+    (r"\bis a (DataFrame|Series|ndarray|dict|str)\b", "is of another kind"),
+]
+
+
+def _respell(text: str, rules: list[Rule]) -> str:
+    held: list[str] = []
+
+    def hold(found: re.Match[str]) -> str:
+        held.append(found[0])
+        return f"\0{len(held) - 1}\0"
+
+    text = _QUOTED.sub(hold, text.replace("\0", ""))
+    for python, r in _PHRASES.items():
+        text = text.replace(python, r)
+    for pattern, replacement in rules:
+        text = re.sub(pattern, replacement, text)
+    return re.sub(_HELD, lambda found: held[int(found[0][1:-1])], text)
+
+
+def message(text: str) -> str:
+    """An error or a warning."""
+    return _respell(text, _EVERYWHERE + _IN_MESSAGES)
+
+
+def prose(text: str) -> str:
+    """A sentence of a summary or a plot."""
+    return _respell(text, _EVERYWHERE)
+
+
+def _block(block: Block) -> Block:
+    if isinstance(block, Table):
+        return replace(block, caption=prose(block.caption))
+    if isinstance(block, Facts):
+        return Facts([*map(prose, block.phrases)])
+    return prose(block) if isinstance(block, str) else block
+
+
+def page(shown: Page, notes: list[str]) -> Page:
+    """`notes` are R's own."""
+    sections = {heading: [*map(_block, blocks)] for heading, blocks in shown.sections.items()}
+    sections["Notes"] = [*sections.get("Notes", []), *notes]
+    return Page(shown.title, map(_block, shown.lead), sections)

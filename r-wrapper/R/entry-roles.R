@@ -1,0 +1,124 @@
+# Arguments that name columns, as strings or as a one-sided formula.
+single_roles <- c("treatment", "outcome", "id", "sampling_weights", "cluster")
+column_roles <- c(single_roles, "exact", "categorical", "surrogates", "strata")
+truth_roles <- c("mu0", "mu1", "y0", "y1")
+
+# Forces `outcome`, whose expression may name columns that only `data` has.
+read_outcome <- function(outcome, expression) {
+  if (identical(expression, quote(expr = ))) { # nolint: spaces_inside_linter.
+    refuse("Name the outcome's column: outcome = \"y\". To match without one, use cf_design().")
+  }
+  if (is_call_to(expression, "Surv")) refuse_survival()
+  outcome <- tryCatch(outcome, error = function(error) {
+    refuse("`outcome` failed: ", conditionMessage(error), ". Give a name in quotes, or ~name.")
+  })
+  if (inherits(outcome, "Surv")) refuse_survival()
+  outcome
+}
+
+# The arguments with formulas turned into names, and what a table needs to give those columns.
+read_roles <- function(args, data) {
+  require_table(data)
+  if (!all(is_named(args))) refuse("Name each further argument, as in estimand = \"ATE\".")
+  terms <- origins <- list()
+  for (role in intersect(c(column_roles, truth_roles, "propensity_model"), names(args))) {
+    value <- args[[role]]
+    if (inherits(value, "formula")) {
+      if (length(value) != 2 || "." %in% all.vars(value)) {
+        refuse("`", role, "` takes a one-sided formula that names its columns, such as ~x.")
+      }
+      own <- read_formula(value, data)
+      terms <- c(terms, own)
+      origins[[role]] <- sources(own)
+      args[[role]] <- names(recipe_columns(own, data))
+    } else if (is.character(value)) {
+      origins[[role]] <- value
+    }
+    if (role %in% column_roles) require_names(args[[role]], role)
+  }
+  if (is.numeric(args[["caliper"]]) && is.null(names(args[["caliper"]]))) {
+    refuse(
+      "`caliper` needs a width for each column, in its own units: caliper = c(age = 5). For a ",
+      "width in standard deviations of the score, use `propensity_caliper`."
+    )
+  }
+  borrowed <- lapply(args[intersect(c("geometry", "geometries"), names(args))], geometry_reader)
+  named <- Filter(is.character, c(args[names(origins)], as.list(if (is.list(args[["propensity_model"]])) args[["propensity_model"]])))
+  reader <- list(optional = terms, used = unname(c(unlist(named), names(args[["caliper"]]))))
+  list(args = args, origins = origins, reader = Reduce(join_readers, borrowed, reader))
+}
+
+require_names <- function(value, role) {
+  one <- role %in% single_roles
+  if (!is.null(value) && (!is.character(value) || anyNA(value) || one && length(value) != 1)) {
+    refuse(
+      "`", role, "` takes ", if (one) "one column's name" else "column names", ", as \"x\" or ~x. ",
+      "Put the values in `data`."
+    )
+  }
+}
+
+join_readers <- function(first, second) {
+  parts <- c(recipe = "recipe", optional = "optional", used = "used")
+  lapply(parts, function(part) unique(c(first[[part]], second[[part]])))
+}
+
+# The columns that a geometry reads for itself.
+geometry_reader <- function(x) {
+  if (inherits(x, "cfmatch_representation")) {
+    require_portable(x[["reader"]]$recipe)
+    list(recipe = x[["reader"]]$recipe, used = x[["roles"]]$covariates)
+  } else if (inherits(x, "cfmatch_geometry")) {
+    list(used = unlist(Filter(is.character, x$options), use.names = FALSE))
+  } else if (is.list(x) && !is.object(x)) {
+    Reduce(join_readers, lapply(x, geometry_reader), list())
+  }
+}
+
+# Reads `response ~ covariates` and the other arguments. The response plays the part `left`.
+read_model <- function(formula, data, args, left = "treatment") {
+  if (!inherits(formula, "formula") || length(formula) != 3) {
+    refuse("`formula` must have two sides: ", left, " ~ x1 + x2.")
+  }
+  if (length(twice <- intersect(c(left, "covariates"), names(args)))) {
+    refuse("The formula names the ", twice[[1]], ". Leave out `", twice[[1]], "`.")
+  }
+  if (is_call_to(formula[[2]], "Surv") && left == "treatment") refuse_survival()
+  response <- formula[-3]
+  if (is_call_to(response[[2]], c("+", "-", "*", "/", ":", "^"))) response[[2]] <- call("I", response[[2]])
+  args[[left]] <- response
+  made <- read_roles(args, data)
+  kept_out <- made$origins[c(single_roles, truth_roles, "surrogates")]
+  terms <- read_formula(formula, data, unlist(kept_out))
+  for (role in c("treatment", "outcome")) refuse_leak(made$origins[[role]], role, terms)
+  made$args$covariates <- unique(as.character(names(recipe_columns(terms, data))))
+  made$reader <- join_readers(list(recipe = terms), made$reader)
+  if (length(dot <- attr(terms, "dot"))) {
+    made$notes <- utf8(paste0("The formula's `.` took ", toString(dot), "."), NULL)
+  }
+  # Its own environment may hold whole tables, which saveRDS() would write.
+  environment(formula) <- list2env(
+    do.call(c, c(list(list()), lapply(unlist(terms, recursive = FALSE), `[[`, "scope"))),
+    parent = globalenv()
+  )
+  c(made, list(formula = formula))
+}
+
+# Python sees only computed columns, so it cannot tell that log(y) comes from y.
+refuse_leak <- function(origin, role, terms) {
+  if (length(origin) && all(origin %in% sources(terms))) {
+    refuse(
+      "The covariates use ", quoted(origin), ", which gives the ", role, ". It cannot play both ",
+      "parts: take it out of the formula's right side."
+    )
+  }
+}
+
+# Calls `path` on the table, and wraps what it returns.
+fit_model <- function(path, made, data, call, keep_data = TRUE, after = list()) {
+  table <- pack_table(data, made$reader)
+  reply <- call_python(path, c(list(as_packed(table)), after, made$args), made$notes)
+  made[c("call", "labels")] <- list(call, attr(table, "labels"))
+  if (keep_data) made$data <- data
+  new_object(reply, made)
+}

@@ -1,0 +1,4 @@
+library(testthat)
+library(cfmatch)
+
+test_check("cfmatch")
