@@ -30,11 +30,13 @@ would be wrong.
 \item There is no \code{match.matrix}, and so no \code{get_matches()}, for the ATE, with sampling weights, or
 when it would have over 50 million cells. Use \code{cf_matched_data(x, by_set = TRUE)}.
 \item \code{match_data()} gives the weights of \code{\link[=cf_matched_data]{cf_matched_data()}}, sampling weights included.
+\item MatchIt takes no missing covariate. A factor gets a level for its gaps; of a number with gaps,
+\code{summary()} shows only how often it is missing, so use \code{\link[=cf_balance]{cf_balance()}}.
 \item MatchIt has no ATO, so that is refused.
 }
 }
 \examples{
-\dontshow{if (GUARD && requireNamespace("MatchIt", quietly = TRUE)) withAutoprint(\{ # examplesIf}
+\dontshow{if (cfmatch_available() && requireNamespace("MatchIt", quietly = TRUE)) withAutoprint(\{ # examplesIf}
 m <- as_matchit(cf_design(am ~ hp + qsec, mtcars, replace = FALSE))
 summary(m)
 head(MatchIt::match_data(m))

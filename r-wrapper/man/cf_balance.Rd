@@ -48,7 +48,7 @@ It also takes a design, or a fit with several arms.
 }
 }
 \examples{
-\dontshow{if (GUARD) withAutoprint(\{ # examplesIf}
+\dontshow{if (cfmatch_available()) withAutoprint(\{ # examplesIf}
 cars <- transform(mtcars, engine = factor(vs, labels = c("V", "straight")))
 fit <- cfmatch(am ~ hp + qsec, cars, outcome = "mpg", geometry = "mahalanobis")
 cf_balance(fit, squares = TRUE)

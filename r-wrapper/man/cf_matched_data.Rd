@@ -31,7 +31,7 @@ and so is the factor \code{set} without replacement or with \code{by_set = TRUE}
 The matched rows of your data
 }
 \examples{
-\dontshow{if (GUARD) withAutoprint(\{ # examplesIf}
+\dontshow{if (cfmatch_available()) withAutoprint(\{ # examplesIf}
 design <- cf_design(am ~ hp + qsec, mtcars, replace = FALSE)
 head(cf_matched_data(design))
 \dontshow{\}) # examplesIf}

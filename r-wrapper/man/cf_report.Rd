@@ -21,7 +21,7 @@ The path, invisibly.
 One HTML file that needs no network and prints well.
 }
 \examples{
-\dontshow{if (GUARD) withAutoprint(\{ # examplesIf}
+\dontshow{if (cfmatch_available()) withAutoprint(\{ # examplesIf}
 cf_report(cf_design(am ~ hp + qsec, mtcars), tempfile(fileext = ".html"))
 \dontshow{\}) # examplesIf}
 }

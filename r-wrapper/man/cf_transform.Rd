@@ -29,7 +29,7 @@ learned from.}
 \item{shares}{The top shares, above 0 and up to 1; by default each fifth.}
 }
 \value{
-Data frames from \code{cf_transform()} and \code{cf_targeting()}, and named numeric vectors from
+Data frames from \code{cf_transform()} and \code{cf_targeting()}, and numeric vectors from
 the others.
 }
 \description{
@@ -43,7 +43,18 @@ the surrogates suffice.
 }
 }
 \examples{
-\dontshow{if (GUARD) withAutoprint(\{ # examplesIf}
-TRIAL
+\dontshow{if (cfmatch_available()) withAutoprint(\{ # examplesIf}
+set.seed(1)
+draw <- function(n, treat) {
+  d <- data.frame(x1 = rnorm(n), x2 = rnorm(n), treat = treat)
+  d$early <- d$x1 + d$treat + rnorm(n)
+  transform(d, y = early + rnorm(n))
+}
+past <- cf_pretrain(y ~ x1 + x2, draw(300, 0), surrogates = ~early, method = "linear")
+trial <- draw(80, 0:1)
+head(cf_transform(past, trial))
+head(cf_surrogate_index(past, trial))
+cf_diagnose(past, trial, treatment = "treat")
+cf_targeting(cf_trial_cate(trial, past, treatment = "treat"))
 \dontshow{\}) # examplesIf}
 }

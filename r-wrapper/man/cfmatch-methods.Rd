@@ -49,7 +49,7 @@ they are a little wider than normal intervals built from \code{vcov()}. With sev
 the joint covariance of the contrasts. It is singular, because some are sums of others.
 }
 \examples{
-\dontshow{if (GUARD) withAutoprint(\{ # examplesIf}
+\dontshow{if (cfmatch_available()) withAutoprint(\{ # examplesIf}
 fit <- cfmatch(am ~ hp + qsec, mtcars, outcome = "mpg", geometry = "mahalanobis")
 coef(fit)
 confint(fit, level = 0.9)

@@ -32,7 +32,7 @@ Each plot is a ggplot of the tables that Python's plot draws, so \code{+} restyl
 }
 }
 \examples{
-\dontshow{if (GUARD) withAutoprint(\{ # examplesIf}
+\dontshow{if (cfmatch_available()) withAutoprint(\{ # examplesIf}
 design <- cf_design(am ~ hp + qsec, mtcars)
 plot(design)
 plot(design, "overlap") + ggplot2::labs(title = "Manual and automatic cars")

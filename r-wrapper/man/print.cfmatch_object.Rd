@@ -28,7 +28,7 @@ data frames. \code{print()} returns \code{x}, invisibly.
 covariates that the formula took, and the main tables.
 }
 \examples{
-\dontshow{if (GUARD) withAutoprint(\{ # examplesIf}
+\dontshow{if (cfmatch_available()) withAutoprint(\{ # examplesIf}
 summary(cf_design(am ~ hp + qsec, mtcars))
 \dontshow{\}) # examplesIf}
 }

@@ -6,11 +6,11 @@
 \alias{augment.cfmatch_object}
 \title{Tidy tables, as in broom}
 \usage{
-tidy.cfmatch_object(x, conf.int = TRUE, conf.level = NULL, ...)
+\method{tidy}{cfmatch_object}(x, conf.int = TRUE, conf.level = NULL, ...)
 
-glance.cfmatch_object(x, ...)
+\method{glance}{cfmatch_object}(x, ...)
 
-augment.cfmatch_object(x, data = NULL, newdata = NULL, ...)
+\method{augment}{cfmatch_object}(x, data = NULL, newdata = NULL, ...)
 }
 \arguments{
 \item{x}{A cfmatch object.}
@@ -41,7 +41,7 @@ in its arm, as in \code{.counterfactual_placebo}. A representation adds \code{.p
 Tidy tables, as in broom
 }
 \examples{
-\dontshow{if (GUARD) withAutoprint(\{ # examplesIf}
+\dontshow{if (cfmatch_available()) withAutoprint(\{ # examplesIf}
 fit <- cfmatch(am ~ hp + qsec, mtcars, outcome = "mpg", geometry = "mahalanobis")
 tidy(fit)
 glance(fit)

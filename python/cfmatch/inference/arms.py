@@ -63,11 +63,15 @@ class ArmScores:
     def log_ratio(self, arm: int, against: int, odds: bool) -> Estimate:
         return log_ratio(*self._pair(arm, against), odds)
 
-    def family(self) -> LargestOf:
-        """Of every pairwise difference."""
+    def covariance(self) -> Floats:
+        """Of the arms' means."""
         cluster, influence, count = self.arms.cohorts[0].cluster, self.influence, len(self.means)
         if cluster is not None:
             influence = np.column_stack([totals(cluster, column) for column in influence.T])
-        covariance = influence.T @ influence + np.diag([*map(self._few_events, range(count))])
-        rows = np.array([first - second for first, second in combinations(np.eye(count), 2)])
-        return LargestOf.contrasts(rows, covariance)
+        return np.asarray(influence.T @ influence + np.diag([*map(self._few_events, range(count))]))
+
+    def family(self) -> LargestOf:
+        """Of every pairwise difference."""
+        each = np.eye(len(self.means))
+        rows = np.array([first - second for first, second in combinations(each, 2)])
+        return LargestOf.contrasts(rows, self.covariance())

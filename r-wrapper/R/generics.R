@@ -1,0 +1,101 @@
+#' Effects, intervals and predictions
+#'
+#' The usual model methods, for the results of [cfmatch()], [cf_analyze()], [cf_match_arms()] and
+#' [cf_trial_cate()]. With several arms there is one coefficient for each pair of arms.
+#'
+#' Intervals use a t distribution whose degrees of freedom follow the effective sample size, so
+#' they are a little wider than normal intervals built from `vcov()`. With several arms, `vcov()` is
+#' the joint covariance of the contrasts. It is singular, because some are sums of others.
+#'
+#' @param object A cfmatch object.
+#' @param parm Names or numbers of coefficients; by default all.
+#' @param level The coverage; by default the fit's own.
+#' @param joint With several arms, whether the intervals must all hold at once.
+#' @param newdata A data frame with the formula's variables. Without it, the fit's own rows are
+#'   given, as in `object$units`.
+#' @param ... Not used.
+#' @return `coef()` gives a named vector, `confint()` and `vcov()` matrices, and `nobs()` the number
+#'   of rows analysed. `predict()` gives a data frame: `cate` and `status` for two arms; `cate` and
+#'   its limits for a trial; `mu` and `status` in each `arm` in turn for several arms; and
+#'   [cf_transform()] for a representation. Do not rely on a row whose status is `"abstained"`.
+#' @examplesIf cfmatch_available()
+#' fit <- cfmatch(am ~ hp + qsec, mtcars, outcome = "mpg", geometry = "mahalanobis")
+#' coef(fit)
+#' confint(fit, level = 0.9)
+#' predict(fit, data.frame(hp = 110, qsec = 18))
+#' @name cfmatch-methods
+#' @importFrom stats coef confint nobs predict vcov
+NULL
+
+# One row an effect, under broom's names. At the fit's own level it needs no Python.
+effects_table <- function(object, what, level = NULL) {
+  require_class(object, with_effects, what)
+  table <- object[["coefficients"]]
+  if (!is.null(level)) {
+    numbers <- setdiff(names(table), c("arm", "against"))
+    table[numbers] <- ask(object, "r.views.coefficients", level)[numbers]
+  }
+  term <- switch(class(object)[[1]],
+    cfmatch = object[["estimand"]],
+    cfmatch_arms = paste(table$arm, "-", table$against),
+    cfmatch_trial = "ATE"
+  )
+  cbind(term = term, table)
+}
+
+#' @rdname cfmatch-methods
+#' @export
+coef.cfmatch_object <- function(object, ...) {
+  table <- effects_table(object, "coef()")
+  stats::setNames(table$estimate, table$term)
+}
+
+#' @rdname cfmatch-methods
+#' @export
+confint.cfmatch_object <- function(object, parm, level = NULL, joint = FALSE, ...) {
+  refuse_dots(...)
+  table <- effects_table(object, "confint()", level)
+  if (!isTRUE(joint) && !isFALSE(joint)) refuse("`joint` must be TRUE or FALSE.")
+  limits <- as.matrix(table[paste0(if (joint && nrow(table) > 1) "joint" else "conf", sides)])
+  if (is.null(level)) level <- object[["facts"]]$conf.level
+  tails <- format(50 * (1 + c(-level, level)), trim = TRUE, scientific = FALSE, digits = 3)
+  dimnames(limits) <- list(table$term, paste(tails, "%"))
+  if (missing(parm)) {
+    return(limits)
+  }
+  if (is.character(parm) && !all(parm %in% table$term)) {
+    refuse("`parm` must be among ", quoted(table$term), ".")
+  }
+  limits[parm, , drop = FALSE]
+}
+
+sides <- c(".low", ".high")
+
+#' @rdname cfmatch-methods
+#' @export
+vcov.cfmatch_object <- function(object, ...) {
+  terms <- effects_table(object, "vcov()")$term
+  matrix(ask(object, "r.views.covariance"), length(terms), dimnames = list(terms, terms))
+}
+
+#' @rdname cfmatch-methods
+#' @export
+nobs.cfmatch_object <- function(object, ...) {
+  object[["facts"]]$nobs
+}
+
+#' @rdname cfmatch-methods
+#' @export
+predict.cfmatch_object <- function(object, newdata = NULL, ...) {
+  refuse_dots(...)
+  if (inherits(object, "cfmatch_representation")) {
+    return(cf_transform(object, newdata))
+  }
+  require_class(object, with_effects, "predict()")
+  if (is.null(newdata)) {
+    units <- ask(object, "units")
+    return(units[grepl("^(arm|mu|cate.*|status)$", names(units))])
+  }
+  require_table(newdata)
+  ask(object, "predict", newdata)
+}
