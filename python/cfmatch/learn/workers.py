@@ -4,10 +4,11 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
+from threading import Lock
 from typing import Any, TypeVar
 
 Job = TypeVar("Job")
@@ -24,11 +25,39 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
+_holders: set[object] = set()
+_limit = ExitStack()
+_changing = Lock()
+
+
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread, so that no sum depends on the number of cores."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    """Hold BLAS to one thread, so that no sum depends on the number of cores.
+
+    OpenBLAS can hang if its number of threads changes under a call. So while a fit that Ctrl-C
+    abandoned is still running, the limit stays, and a later call lifts it.
+    """
+    holder = object()
+    try:
+        with _changing:
+            if not _holders:
+                _limit.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+            _holders.add(holder)
         yield
+    finally:
+        with _changing:
+            _holders.discard(holder)
+            if not _holders:
+                _limit.close()
+
+
+def _holding(work: Callable[[Job], Done], job: Job) -> Done:
+    """Keeps the limit without ever lifting it, which only the thread that set it can."""
+    _holders.add(holder := object())
+    try:
+        return work(job)
+    finally:
+        _holders.discard(holder)
 
 
 @dataclass(frozen=True)
@@ -46,7 +75,7 @@ class Workers:
         pool = ThreadPoolExecutor(self.threads or os.cpu_count())
         try:
             done = tqdm(
-                pool.map(work, jobs),
+                pool.map(partial(_holding, work), jobs),
                 desc=label,
                 total=len(jobs),
                 leave=False,
