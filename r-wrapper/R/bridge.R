@@ -10,7 +10,7 @@ pack_table <- function(data, reader, new_rows = FALSE) {
   computed <- recipe_columns(terms, data)
   for (name in unique(names(computed)[duplicated(names(computed))])) {
     if (length(unique(computed[names(computed) == name])) > 1) {
-      refuse("Two different terms give a column ", quoted(name), ". Rename one, or compute it in `data`.")
+      refuse("Two different terms give a column ", quoted(name), ". Compute one in `data`.")
     }
   }
   computed <- computed[!duplicated(names(computed))]
@@ -76,7 +76,7 @@ as_array <- function(x, name) {
     return(NULL)
   }
   if (is.data.frame(x)) x <- as.matrix(x)
-  if (!is.numeric(x) && !is.logical(x)) refuse("`", name, "` must hold numbers, not a ", class(x)[[1]], ".")
+  if (!is.numeric(x) && !is.logical(x)) refuse("`", name, "` must hold numbers.")
   shape <- if (is.null(dim(x))) length(x) else dim(x)
   dim(x) <- NULL
   as_packed(list(kind = "array", column = pack_column(x, name), shape = as.list(shape)))
@@ -136,7 +136,7 @@ ask <- function(object, name, ...) {
   rows <- if (any(is_table)) args[is_table][[1]] else object[["data"]]
   reader <- object[["reader"]]
   reader$used <- c(reader$used, unlist(Filter(is.character, args)))
-  own_rows <- name %in% c("by", "matched_data") || startsWith(name, "r.views.")
+  own_rows <- name == "by" || startsWith(name, "r.views.")
   tables <- lapply(args[is_table], pack_table, reader, new_rows = !own_rows)
   args[is_table] <- lapply(tables, as_packed)
   reply <- if (grepl(".", name, fixed = TRUE)) {
@@ -151,7 +151,8 @@ ask <- function(object, name, ...) {
 by_row <- c("units", "counterfactuals", "predict", "transform", "surrogate_index")
 
 restore_labels <- function(value, name, roles, labels, rows = NULL) {
-  if (name %in% by_row && !is.null(rows) && .row_names_info(rows) > 0 && NROW(value) == nrow(rows)) {
+  named <- !is.null(rows) && .row_names_info(rows) > 0
+  if (name %in% by_row && named && NROW(value) == nrow(rows)) {
     if (is.data.frame(value)) {
       row.names(value) <- attr(rows, "row.names")
     } else {
@@ -163,7 +164,9 @@ restore_labels <- function(value, name, roles, labels, rows = NULL) {
   }
   if (is.data.frame(value) && name != "counterfactuals") {
     own <- column_sources(names(value), name, roles)
-    for (at in which(own %in% names(labels))) value[[at]] <- relabel(value[[at]], labels[[own[[at]]]])
+    for (at in which(own %in% names(labels))) {
+      value[[at]] <- relabel(value[[at]], labels[[own[[at]]]])
+    }
   }
   value
 }
@@ -174,7 +177,8 @@ column_sources <- function(columns, name, roles) {
   if (name == "by") {
     return(replace(own, 1, columns[[1]]))
   }
-  if (!is.null(roles$treatment)) own[columns %in% c("arm", "against", "received")] <- roles$treatment
+  arms <- c("arm", "against", "received")
+  if (!is.null(roles$treatment)) own[columns %in% arms] <- roles$treatment
   if (!is.null(roles$id)) own[columns %in% c("id", "match_id")] <- roles$id
   if (name == "explain") {
     covariates <- seq_along(columns) > length(columns) - length(roles$covariates)

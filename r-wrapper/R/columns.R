@@ -74,8 +74,8 @@ refuse_survival <- function() {
 utf8 <- function(text, name) {
   # In the C locale, enc2utf8 would spell out the bytes of unmarked UTF-8.
   unmarked <- Encoding(text) == "unknown" & !l10n_info()[["Latin-1"]] & validUTF8(text)
-  broken <- Encoding(text) == "bytes" | (Encoding(text) != "latin1" & !validUTF8(text) &
-    (Encoding(text) == "UTF-8" | is.na(iconv(text, "", "UTF-8"))))
+  native <- Encoding(text) == "unknown" & !is.na(iconv(text, "", "UTF-8"))
+  broken <- Encoding(text) == "bytes" | !(validUTF8(text) | native | Encoding(text) == "latin1")
   if (any(broken) && !is.null(name)) {
     refuse(
       "Column ", quoted(name), " holds text in an unknown encoding: ", quoted(text[broken][[1]]),
@@ -121,7 +121,8 @@ relabel <- function(x, like) {
     codes <- match(as.character(x), utf8(levels(like), NULL))
     if (any(is.na(codes) & !is.na(x))) x else `attributes<-`(codes, attributes(like))
   } else if (inherits(x, "POSIXct") && inherits(like, c("Date", "POSIXct"))) {
-    `attributes<-`(as.double(x) / if (inherits(like, "Date")) seconds_a_day else 1, attributes(like))
+    unit <- if (inherits(like, "Date")) seconds_a_day else 1
+    `attributes<-`(as.vector(as.double(x) / unit, typeof(like)), attributes(like))
   } else if (inherits(x, "difftime") && inherits(like, "difftime")) {
     `units<-`(x, units(like))
   } else if (inherits(like, "integer64") && is.integer(x)) {

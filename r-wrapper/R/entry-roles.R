@@ -43,7 +43,8 @@ read_roles <- function(args, data) {
     )
   }
   borrowed <- lapply(args[intersect(c("geometry", "geometries"), names(args))], geometry_reader)
-  named <- Filter(is.character, c(args[names(origins)], as.list(if (is.list(args[["propensity_model"]])) args[["propensity_model"]])))
+  by_arm <- if (is.list(args[["propensity_model"]])) args[["propensity_model"]]
+  named <- Filter(is.character, c(args[names(origins)], by_arm))
   reader <- list(optional = terms, used = unname(c(unlist(named), names(args[["caliper"]]))))
   list(args = args, origins = origins, reader = Reduce(join_readers, borrowed, reader))
 }
@@ -85,7 +86,9 @@ read_model <- function(formula, data, args, left = "treatment") {
   }
   if (is_call_to(formula[[2]], "Surv") && left == "treatment") refuse_survival()
   response <- formula[-3]
-  if (is_call_to(response[[2]], c("+", "-", "*", "/", ":", "^"))) response[[2]] <- call("I", response[[2]])
+  if (is_call_to(response[[2]], c("+", "-", "*", "/", ":", "^"))) {
+    response[[2]] <- call("I", response[[2]])
+  }
   args[[left]] <- response
   made <- read_roles(args, data)
   kept_out <- made$origins[c(single_roles, truth_roles, "surrogates")]

@@ -56,7 +56,9 @@ read_variable <- function(expression, data, env, crossed) {
     value <- evaluate(variable, data)
     variable$portable <- is_portable(variable, data, value)
   }
-  if (crossed && is_label(value)) variable$levels <- sort(unique(as.character(value)), method = "radix")
+  if (crossed && is_label(value)) {
+    variable$levels <- sort(unique(enc2utf8(as.character(unlabelled(value)))), method = "radix")
+  }
   variable
 }
 
@@ -135,7 +137,8 @@ split_columns <- function(value, name) {
   }
   suffixes <- colnames(value)
   if (is.null(suffixes) || anyDuplicated(suffixes)) suffixes <- seq_len(ncol(value))
-  stats::setNames(lapply(seq_len(ncol(value)), function(at) value[, at, drop = TRUE]), paste0(name, suffixes))
+  columns <- lapply(seq_len(ncol(value)), function(at) value[, at, drop = TRUE])
+  stats::setNames(columns, paste0(name, suffixes))
 }
 
 # Categories cross into one category. With a number, each level has a column.

@@ -4,7 +4,7 @@ new_object <- function(reply, made = list()) {
   reader <- made$reader
   reader$used <- unique(c(reader$used, roles$used))
   headline <- unpack(reply$headline)
-  for (name in intersect(c("arms", "contrasts"), names(headline))) {
+  for (name in intersect(c("arms", "contrasts", "coefficients"), names(headline))) {
     headline[[name]] <- restore_labels(headline[[name]], name, roles, made$labels)
   }
   data <- made$data
@@ -17,10 +17,14 @@ new_object <- function(reply, made = list()) {
   structure(c(headline, parts), class = c(reply$class, "cfmatch_object"))
 }
 
-# do.call() writes whole tables and Python models into a call.
-without_values <- function(call) {
-  if (is.call(call)) {
-    as.call(lapply(call, function(x) if (is.object(x) && !is.call(x) || is.function(x)) quote(`<value>`) else x))
+# do.call() writes whole tables, Python models and formulas' environments into a call.
+without_values <- function(x) {
+  if (is.call(x)) {
+    as.call(lapply(as.list(unclass(x)), without_values))
+  } else if (is.object(x) || is.recursive(x) && !is.pairlist(x) || length(x) > 100) {
+    quote(`<value>`)
+  } else {
+    x
   }
 }
 
@@ -88,6 +92,6 @@ cf_save <- function(object, path) {
 cf_load <- function(path) new_object(call_python("load", list(one_path(path))))
 
 one_path <- function(path) {
-  if (!is.character(path) || length(path) != 1 || is.na(path)) refuse("`path` must be one file name.")
+  if (!is.character(path) || length(path) != 1 || is.na(path)) refuse("`path` must be one path.")
   path.expand(path)
 }

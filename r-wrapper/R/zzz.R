@@ -2,7 +2,10 @@
 session <- new.env(parent = emptyenv())
 
 bridge <- function() {
-  if (is.null(session$bridge)) session$bridge <- start_python()
+  if (is.null(session$bridge)) {
+    session$bridge <- start_python()
+    if (interactive()) session$bridge$interactive()
+  }
   session$bridge
 }
 

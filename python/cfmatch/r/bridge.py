@@ -1,5 +1,6 @@
 """What the R package calls. Errors and warnings go back as values, for R to raise."""
 
+import sys
 import warnings
 from collections.abc import Callable
 from importlib import import_module
@@ -13,11 +14,10 @@ from cfmatch._files import replacing
 from cfmatch.cohort.table import _positions
 from cfmatch.errors import CfmatchError, CfmatchWarning, InputError, OverlapError
 from cfmatch.learn import serial_blas
-from cfmatch.r import live, spelling, values
+from cfmatch.r import live, spelling, values, views
 from cfmatch.r.columns import as_list
 from cfmatch.results import ArmsResult, Design, Representation, Result, TrialResult
-from cfmatch.results.average import AverageEffect
-from cfmatch.results.saving import Saveable, dumps, loads
+from cfmatch.results.saving import Saveable, _parts, loads
 
 _CLASSES: dict[type, str] = {
     Result: "cfmatch",
@@ -53,6 +53,11 @@ def run(name: str, *given: Any) -> dict[str, Any]:
 holds, restore = live.holds, live.restore
 
 
+def interactive() -> None:
+    """Progress bars show by themselves where there is a prompt."""
+    sys.ps1 = ">>> "
+
+
 def _find(path: str) -> Callable[..., Any]:
     module, _, name = f"cfmatch.{path}".rpartition(".")
     return getattr(import_module(module), name)
@@ -64,46 +69,45 @@ def call(path: str, given: list[Any], named: Any, notes: Any = None) -> Any:
     options = values.arguments(named)
     if function is cfmatch.compare_geometries:  # which hands the others on to `match`
         own = {"geometries", "mu0", "mu1", "y0", "y1"}
-        values.check_arguments(cfmatch.match, positional, {k: 0 for k in options.keys() - own})
+        values.check_arguments(cfmatch.match, positional, dict.fromkeys(options.keys() - own))
     return _answer(values.checked_call(function, positional, options), notes)
 
 
-def ask(key: str, name: str, given: list[Any], named: Any, notes: Any = None) -> Any:
+def ask(key: str, name: str, given: list[Any], named: Any) -> Any:
     """A property or a method of an object."""
     found = getattr(live.get(key), name)
     if callable(found):
         found = values.checked_call(found, [*map(values.from_r, given)], values.arguments(named))
-    return _answer(found, notes)
+    return _answer(found, None)
 
 
 def _answer(found: Any, notes: Any) -> Any:
-    if isinstance(found, Saveable):
-        return _adopt(found, dumps(found), as_list(notes))
+    if isinstance(found, Saveable):  # reticulate makes raw bytes of a bytearray alone
+        return _adopt(found, bytearray().join(_parts(found)), as_list(notes))
     with serial_blas():
         return values.to_r(found)
 
 
-def adopt(state: bytes) -> Any:
+def adopt(state: bytearray) -> Any:
     """The parts of an R object, from the bytes of a saved file."""
-    return _adopt(loads(state), state, [])
+    return _adopt(loads(bytes(state)), state, [])
 
 
-def _adopt(fit: Any, state: bytes, notes: list[str]) -> dict[str, Any]:
+def _adopt(fit: Any, state: bytearray, notes: list[str]) -> dict[str, Any]:
     key = uuid4().hex
     live.keep(key, fit, len(state))
     names = [name for name, each in _members(fit).items() if not callable(each)]
     with serial_blas():
         headline = {n: getattr(fit, n) for n in _HEADLINES + _HEADLINES_OF_OTHERS if n in names}
-        if isinstance(fit, AverageEffect):
-            headline["level"] = fit._headline[1]
-        elif isinstance(fit, ArmsResult):
-            headline["level"] = fit._level
+        if isinstance(fit, Result | TrialResult | ArmsResult):
+            headline["coefficients"] = views.coefficients(fit)
+        headline["facts"] = views.glance(fit)
         headline["text"] = str(spelling.page(fit._page(), notes))
     return {
         "kind": "object",
         "class": _CLASSES[type(fit)],
         "key": key,
-        "state": bytearray(state),
+        "state": state,
         "headline": values.to_r(headline),
         "tables": [name for name in names if name not in headline],
         "roles": _roles(fit),

@@ -21,12 +21,13 @@ def as_list(values: Any) -> list[Any]:
 def unpack_column(packed: Packed) -> pd.Series:
     # A copy: data.table changes R's memory in place.
     kind, values = packed["kind"], np.array(packed["values"], dtype=np.float64).ravel()
-    if kind == "double":
-        return pd.Series(values, copy=False)
     if kind == "integer64":
         whole = values.view(np.int64)
         return _masked(whole, whole == _NA_INT64, pd.arrays.IntegerArray)
     missing = np.isnan(values)
+    if kind == "double":
+        values[missing] = np.nan  # R's NA is a signalling NaN, which NumPy warns of
+        return pd.Series(values, copy=False)
     values[missing] = 0
     if kind == "logical":
         return _masked(values != 0, missing, pd.arrays.BooleanArray)

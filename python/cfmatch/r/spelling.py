@@ -59,7 +59,7 @@ _EVERYWHERE: list[Rule] = [
      lambda m: f"{'cf_' * (m[1] != 'plot')}{m[1]}(fit, "),
     (rf"(?<![\w\[])[\[{{]((?:{_HELD}|\.\.\.)[^\[\]{{}}]*)[\]}}]", _vector),
     (rf"\b([a-z_0-9]+)=(?={_HELD}|c\(|\.\.\.)", r"\1 = "),
-    (r"\b([a-z_0-9]+)=(?=[\s.,;:]|$)", r"`\1`"),
+    (r"\b([a-z_0-9]+)=(?=[\s.,;:?]|$)", r"`\1`"),
 ]  # fmt: skip
 # In errors and warnings, names and values are always quoted.
 _IN_MESSAGES: list[Rule] = [

@@ -57,7 +57,9 @@ def from_r(packed: Packed | None, name: str = "") -> Any:
 
 
 def _scalar(value: Any) -> Any:
-    """R writes whole numbers as doubles."""
+    """R writes whole numbers as doubles. Its bare NA becomes NaN, which checks can compare."""
+    if value is pd.NA:
+        return np.nan
     whole = isinstance(value, float) and value.is_integer() and abs(value) <= 2**53
     return int(value) if whole else value
 
