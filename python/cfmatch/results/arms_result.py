@@ -17,11 +17,11 @@ from cfmatch.results.arms_prediction import predict
 from cfmatch.results.charts import ArmsPlots
 from cfmatch.results.reporting import Reported
 from cfmatch.results.reporting.arms import arms_report
-from cfmatch.results.saving import Saveable
+from cfmatch.results.to_r import SentToR
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ArmsResult(ArmsPlots, Reported, Saveable):
+class ArmsResult(ArmsPlots, Reported, SentToR):
     """Every contrast, and each unit's stand-ins in every arm. Tables are built on first use."""
 
     _scores: ArmScores

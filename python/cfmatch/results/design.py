@@ -21,8 +21,8 @@ from cfmatch.results.matches import Matches
 from cfmatch.results.reporting import Reported
 from cfmatch.results.reporting.two_arms import design_report
 from cfmatch.results.result import Result
-from cfmatch.results.saving import Saveable
 from cfmatch.results.settings import Settings
+from cfmatch.results.to_r import SentToR
 
 _NEEDS_IDS = (
     "Some rows are identical, and only their positions tell them apart. To preregister exactly "
@@ -31,7 +31,7 @@ _NEEDS_IDS = (
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Design(DesignPlots, Reported, Saveable):
+class Design(DesignPlots, Reported, SentToR):
     """Matches made without any outcome, and frozen."""
 
     _matches: Matches

@@ -15,14 +15,14 @@ from cfmatch.learn import serial_blas
 from cfmatch.report.text import Page
 from cfmatch.results.charts import RepresentationPlots
 from cfmatch.results.reporting import Shown
-from cfmatch.results.saving import Saveable
+from cfmatch.results.to_r import SentToR
 from cfmatch.trial import diagnostics
 from cfmatch.trial.pretraining import Placed, Pretrained, complete, reference_from
 from cfmatch.trial.study import Study
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Representation(RepresentationPlots, Shown, Saveable):
+class Representation(RepresentationPlots, Shown, SentToR):
     """A few numbers per unit that carry what its covariates say of its outcomes."""
 
     _model: Pretrained

@@ -22,12 +22,12 @@ from cfmatch.results.charts import ResultPlots
 from cfmatch.results.heterogeneity import Heterogeneity, heterogeneity
 from cfmatch.results.reporting import Reported
 from cfmatch.results.reporting.two_arms import result_report
-from cfmatch.results.saving import Saveable
 from cfmatch.results.sensitivity import Sensitivity, sensitivity
+from cfmatch.results.to_r import SentToR
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result(AverageEffect, ResultPlots, Reported, Saveable):
+class Result(AverageEffect, ResultPlots, Reported, SentToR):
     """A population effect, and each unit's stand-ins. Tables are built on first use."""
 
     _analysis: Analysis

@@ -18,7 +18,7 @@ from cfmatch.results.average import AverageEffect
 from cfmatch.results.charts import TrialPlots
 from cfmatch.results.reporting import Reported
 from cfmatch.results.reporting.trial import trial_report
-from cfmatch.results.saving import Saveable
+from cfmatch.results.to_r import SentToR
 from cfmatch.trial.diagnostics import surrogacy
 from cfmatch.trial.effects import Effects
 from cfmatch.trial.index import ForestIndex
@@ -28,7 +28,7 @@ _COLUMNS = ["cate", "cate_low", "cate_high"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class TrialResult(AverageEffect, TrialPlots, Reported, Saveable):
+class TrialResult(AverageEffect, TrialPlots, Reported, SentToR):
     """A trial's average effect, and the effect at any covariates."""
 
     _study: Study
