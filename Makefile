@@ -6,7 +6,7 @@ export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
 # rpy2's other mode needs R to build, and does not work with R 4.5.
 export RPY2_CFFI_MODE := ABI
 R_PACKAGES := bit64 data.table generics ggplot2 haven knitr lintr marginaleffects Matching MatchIt \
-	optmatch reticulate rmarkdown roxygen2 survival testthat tibble withr
+	optmatch pkgload reticulate rmarkdown roxygen2 survival testthat tibble withr
 
 need = command -v $(1) >/dev/null || { echo "$(1) is missing. Install $(2)." >&2; exit 1; }
 
@@ -18,7 +18,7 @@ provide_r = PATH="$(CURDIR)/.renv/bin:$$PATH" Rscript \
 		--prefix "$(CURDIR)/.renv" --override-channels --channel conda-forge r-base=4.5 pandoc qpdf \
 		$$(echo $(addprefix r-,$(1)) | tr A-Z a-z); }
 
-.PHONY: demo r test test-heavy lint bench-setup bench
+.PHONY: demo r test test-r test-heavy lint bench-setup bench
 
 demo: .venv/.built
 	$(BIN)/python examples/nsw.py
@@ -29,18 +29,25 @@ r:
 test: r .venv/.built .venv/.test
 	cargo test --locked --quiet --package cfmatch-core
 	$(BIN)/pytest -q -n auto -m "not heavy"
+	.ci/check-r
+
+test-r: r .venv/.built .venv/.test
+	.ci/check-r
 
 test-heavy: r .venv/.built .venv/.test .venv/.heavy
 	@$(call need,chromium,Debian's chromium package)
 	$(BIN)/pytest -q -m heavy
 
-lint: .venv/.built .venv/.lint
+lint: r .venv/.built .venv/.lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	cargo fmt --all --check
 	cargo clippy --locked --quiet --all-targets -- -D warnings
+	@# Loaded first, so that lintr knows the functions of the package's other files.
+	PATH="$(CURDIR)/.renv/bin:$$PATH" LINTR_ERROR_ON_LINT=true Rscript \
+		-e 'pkgload::load_all("r-wrapper", quiet = TRUE); lintr::lint_package("r-wrapper")'
 
 bench-setup: .venv/.built .venv/.bench
 	@$(call provide_r,$(R_PACKAGES) grf)
