@@ -188,6 +188,14 @@ def test_row_order_labels_and_threads_change_no_number(tied):
     )
 
 
+def test_a_categorical_gives_the_order_of_the_arms(fit):
+    levels = pd.CategoricalDtype(["low", "unused", "placebo", "high"])
+    again = match(simulate().astype({"t": levels}))
+    assert again.arms == ("placebo", "low", "high")
+    np.testing.assert_array_equal(again.means.loc[list(ARMS)], fit.means)
+    assert again.contrasts.estimate["high", "low"] == -fit.contrasts.estimate["low", "high"]
+
+
 def test_labels_that_differ_in_case_or_outer_spaces_are_one(fit):
     table = simulate()
     table.loc[::7, "t"] = " " + table.t[::7].str.upper()

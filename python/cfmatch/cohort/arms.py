@@ -107,9 +107,11 @@ def read_known(chances: Sequence[float | str], columns: Columns, rows: int) -> F
 
 
 def _read_arms(column: pd.Series, control: object, fewest: int) -> tuple[Ints, list[object]]:
-    """Each unit's arm, and the labels: the control, then the others in ascending order."""
+    """Each unit's arm, and the labels: the control, then the others as the column sorts them."""
     codes, keys, spelled = units.read_labels(column)
     order = sorted(spelled, key=_numbers_first)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        order = [*dict.fromkeys(map(label_key, column.drop_duplicates().sort_values()))]
     holds = f"Column {column.name!r} holds {listed(spelled[key] for key in order)}"
     if len(order) == 1:
         raise InputError(f"{holds} and nothing else. Include the rows of at least two arms.")

@@ -11,8 +11,8 @@ study <- withr::with_seed(1, {
   rows
 })
 
-in_python <- function(rows = study) {
-  rows$arm <- as.character(rows$arm)
+in_python <- function(rows = study, arm = as.character(rows$arm)) {
+  rows$arm <- arm
   rownames(rows) <- NULL
   reticulate::r_to_py(rows[c("age", "score", "treat", "arm", "early", "y")])
 }
@@ -41,7 +41,7 @@ shared <- local({
   }
   made$py_arms <- function(...) {
     cf()$match_arms(
-      in_python(),
+      in_python(arm = study$arm),
       treatment = "arm", outcome = "y", covariates = both, control = "none", repeats = 1L, ...
     )
   }

@@ -18,11 +18,15 @@ test_that("effects and intervals equal Python's, at any level", {
   expect_error(coef(shared$design), class = "cfmatch_error")
 })
 
+test_that("an option that is NA is refused by name", {
+  expect_error(cf_design(treat ~ age, study, k = NA), "k is NA", class = "cfmatch_input_error")
+})
+
 test_that("several arms have joint intervals and a joint covariance", {
   arms <- shared$arms
   py <- from_python(shared$py_arms(level = 0.8)$contrasts$reset_index()$to_dict("list"))
   same <- paste(py$arm, "-", py$against)
-  expect_setequal(names(coef(arms)), same)
+  expect_named(coef(arms), c("low - none", "high - none", "high - low"))
   expect_equal(unname(coef(arms)[same]), py$estimate)
   expect_equal(unname(confint(arms, same, 0.8)[, 1]), py$conf_low)
   expect_equal(unname(confint(arms, same, 0.8, joint = TRUE)[, 2]), py$joint_high)
