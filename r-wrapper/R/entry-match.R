@@ -32,7 +32,7 @@
 #'     `method = "optimal"` minimises the total distance.}
 #'   \item{`exact`}{Columns on which every pair must agree: `~sex + site`.}
 #'   \item{`caliper`}{The largest difference in a pair, in each column's own units: `c(age = 5)`.
-#'     For a date, a time or a difftime, it is in days.}
+#'     For a date or a time, it is in days.}
 #'   \item{`propensity_caliper`, `propensity_scale`}{The same for the logistic score, in its
 #'     standard deviations, as a `"probability"` or a `"logit"`.}
 #'   \item{`sampling_weights`, `cluster`}{A column of weights; a column that groups dependent rows.}

@@ -42,6 +42,12 @@ read_roles <- function(args, data) {
       "width in standard deviations of the score, use `propensity_caliper`."
     )
   }
+  for (name in intersect(names(args[["caliper"]]), names(data))) {
+    if (inherits(data[[name]], "difftime") && is.numeric(args$caliper[[name]])) {
+      width <- as.difftime(args$caliper[[name]], units = units(data[[name]]))
+      args$caliper[[name]] <- as.numeric(width, units = "days")
+    }
+  }
   borrowed <- lapply(args[intersect(c("geometry", "geometries"), names(args))], geometry_reader)
   by_arm <- if (is.list(args[["propensity_model"]])) args[["propensity_model"]]
   named <- Filter(is.character, c(args[names(origins)], by_arm))

@@ -56,7 +56,7 @@ Columns are named as \code{"x"} or \code{~x}.
 \code{method = "optimal"} minimises the total distance.}
 \item{\code{exact}}{Columns on which every pair must agree: \code{~sex + site}.}
 \item{\code{caliper}}{The largest difference in a pair, in each column's own units: \code{c(age = 5)}.
-For a date, a time or a difftime, it is in days.}
+For a date or a time, it is in days.}
 \item{\code{propensity_caliper}, \code{propensity_scale}}{The same for the logistic score, in its
 standard deviations, as a \code{"probability"} or a \code{"logit"}.}
 \item{\code{sampling_weights}, \code{cluster}}{A column of weights; a column that groups dependent rows.}

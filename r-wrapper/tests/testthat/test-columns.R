@@ -94,3 +94,10 @@ test_that("changing a data.table in place changes no result", {
   expect_identical(plan$data$age, people$age)
   expect_equal(ask(plan, "balance")$mean_treated, mean(people$age[people$treat == 1]))
 })
+
+test_that("a caliper on a difftime is in that column's units", {
+  rows <- data.frame(t = c(1, 1, 0, 0), a = c(1, 3, 2, 4))
+  rows$wait <- as.difftime(c(0, 10, 2, 12), units = "weeks")
+  plan <- cf_design(t ~ a, rows, geometry = "euclidean", k = 2, caliper = c(wait = 2))
+  expect_equal(plan$pairs$match_id, c(3, 4))
+})
