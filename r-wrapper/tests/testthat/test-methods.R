@@ -131,7 +131,7 @@ test_that("the trial's views equal Python's", {
 test_that("matched data are the user's own rows, in the user's own class", {
   matched <- cf_matched_data(shared$fit)
   expect_identical(matched[names(study)], study[rownames(matched), ])
-  expect_equal(matched$weight, from_python(shared$py$matched_data())$weight)
+  expect_equal(matched$weight, from_python(shared$py$matched_data()$weight$tolist()))
   pairs <- cf_matched_data(shared$design)
   expect_true(all(table(pairs$set, pairs$treat) == 1))
   expect_setequal(rownames(cf_matched_data(shared$design, study[240:1, ])), rownames(pairs))
