@@ -16,7 +16,7 @@ from cfmatch.geometry import NAMED, Blind, Geometry
 from cfmatch.learn import serial_blas
 from cfmatch.results import Design, Representation, Result
 from cfmatch.results.analysis import Analysis, learn
-from cfmatch.results.matches import Matches
+from cfmatch.results.matches import Matches, require_matchable
 from cfmatch.results.settings import Settings
 
 
@@ -93,8 +93,13 @@ def match(
     options = locals()
     with serial_blas():
         cohort, settings = prepare(**options)
+        embedding = None
+        if isinstance(settings.geometry, Blind):
+            embedding = settings.geometry.embed_blind(cohort, settings.learning)
+            require_matchable(cohort, settings, embedding)
         nuisances = learn(cohort, settings)
-        analysis = Analysis(cohort, settings, nuisances, settings.geometry.embed(cohort, nuisances))
+        embedding = embedding or settings.geometry.embed(cohort, nuisances)
+        analysis = Analysis(cohort, settings, nuisances, embedding)
         if analysis.dropped.any():
             analysis.matches.announce_drops()
         return Result._of(analysis, data)

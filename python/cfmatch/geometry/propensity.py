@@ -46,7 +46,7 @@ class Propensity(Blind):
                 "The covariates tell the arm of some units for certain, so logistic regression "
                 "has no fit. The score is penalised, and those units have no true counterpart.",
                 CfmatchWarning,
-                stacklevel=5,
+                stacklevel=4,
             )
             coefficients = fit_logistic(cohort.x, cohort.arm.astype(float), cohort.weights)
         place = Score(coefficients, self.scale == "probability")

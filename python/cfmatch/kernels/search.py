@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from cfmatch import _core
 from cfmatch._types import Bools, Floats
 from cfmatch.errors import InputError
+from cfmatch.kernels.cost import require_affordable
 from cfmatch.kernels.eligibility import Eligibility
 
 
@@ -95,12 +96,17 @@ def search(
         None if threads is None else _count("threads", threads),
     )
     if eligible is not None:
-        return Neighbors(*_core.search_eligible(_rules(queries, donors, eligible), *options))
+        rules = _rules(queries, donors, eligible)
+        (q, q_strata, q_values), (d, d_strata, d_values), widths = rules
+        checked = Eligibility(q_strata, d_strata, q_values, d_values, np.array(widths))
+        require_affordable(q, d, checked)
+        return Neighbors(*_core.search_eligible(rules, *options))
     q, d = _floats("queries", queries, ndim=2), _floats("donors", donors, ndim=2)
+    require_affordable(q, d, None)
     return Neighbors(*_core.search(q, d, *options))
 
 
-def _rules(queries: ArrayLike, donors: ArrayLike, eligible: Eligibility | None) -> object:
+def _rules(queries: ArrayLike, donors: ArrayLike, eligible: Eligibility | None) -> tuple:
     """Each side's coordinates, strata and caliper values, then the widths."""
     q, d = _floats("queries", queries, ndim=2), _floats("donors", donors, ndim=2)
     if eligible is None:

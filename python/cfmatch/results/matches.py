@@ -13,8 +13,10 @@ import pandas as pd
 from cfmatch._types import Bools, Floats, Ints, totals
 from cfmatch.cohort import Cohort
 from cfmatch.cohort.table import column_names
+from cfmatch.diagnostics.overlap import target_weights
 from cfmatch.errors import CfmatchWarning, InputError
 from cfmatch.geometry import Embedding, Propensity
+from cfmatch.kernels.cost import require_affordable
 from cfmatch.learn import Nuisances
 from cfmatch.neighbors import Limits, Neighborhoods, Queries, assign, find_neighbors
 from cfmatch.results.settings import Settings
@@ -42,18 +44,14 @@ class Matches:
     ) -> "Matches":
         """`nuisances` serve only to choose k."""
         rules, points, asking = settings.rules, embedding.points, wanted > 0
-        score = None
-        if isinstance(settings.geometry, Propensity):
-            score = points.z[:, 0]
-        elif rules.propensity_caliper is not None:
-            scorer = Propensity(rules.propensity_scale)
-            score = scorer.embed_blind(cohort, settings.learning).points.z[:, 0]
+        score = _score(cohort, settings, embedding)
         limits = Limits.of(cohort, rules, score)
         if rules.replace:
             mu = None if nuisances is None else nuisances.own.mu
             queries = Queries.of(points.z, asking, ~cohort.arm, mu)
             found = find_neighbors(points, cohort, nuisances, queries, rules, limits)
         else:
+            _require_affordable(cohort, settings, embedding, asking, limits)
             found = assign(points, cohort, asking, rules, limits, score, settings.learning.seed)
         return cls(cohort, settings.estimand, wanted, found, rules.replace)
 
@@ -138,6 +136,34 @@ class Matches:
                     f"Choose another name: matched_data({role}='match_{role}')."
                 )
         return _with_columns(table, cohort.rows[units], added)
+
+
+def require_matchable(cohort: Cohort, settings: Settings, embedding: Embedding) -> None:
+    """Refuse now a search that would be refused after the models are fitted."""
+    asking = target_weights(cohort, np.full(len(cohort.arm), 0.5), settings.estimand) > 0
+    limits = Limits.of(cohort, settings.rules, _score(cohort, settings, embedding))
+    _require_affordable(cohort, settings, embedding, asking, limits)
+
+
+def _require_affordable(
+    cohort: Cohort, settings: Settings, embedding: Embedding, asking: Bools, limits: Limits | None
+) -> None:
+    z, rules = embedding.points.z, settings.rules
+    method = "search" if rules.replace else "optimal" if rules.method == "optimal" else "greedy"
+    for donors in (cohort.arm, ~cohort.arm):
+        if (queries := asking & ~donors).any():
+            eligible = None if limits is None else limits.between(queries, donors)
+            require_affordable(z[queries], z[donors], eligible, method)
+
+
+def _score(cohort: Cohort, settings: Settings, embedding: Embedding) -> Floats | None:
+    """The propensity score, if the geometry or a caliper uses one."""
+    if isinstance(settings.geometry, Propensity):
+        return embedding.points.z[:, 0]
+    if settings.rules.propensity_caliper is None:
+        return None
+    scorer = Propensity(settings.rules.propensity_scale)
+    return scorer.embed_blind(cohort, settings.learning).points.z[:, 0]
 
 
 def _with_columns(table: Any, rows: Ints, added: dict[Hashable, Any]) -> Any:
