@@ -16,7 +16,8 @@ from cfmatch.learn.occ import pseudo_outcomes
 from cfmatch.neighbors import Points
 
 _ROWS_PER_ARM = 2_500
-_BLOCK = 2_048  # rows whose leaves are held at once
+_BLOCK = 256  # rows whose leaves are held at once, in cache
+_LEVELS = 4  # descended between looks for the rows that have reached a leaf
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,14 @@ class Partitions:
 
         trees = len(self.roots)
         node, moving = np.tile(self.roots, len(x)), np.arange(len(x) * trees)
+        at, row, values = node.copy(), moving // trees * x.shape[1], x.ravel()
         while len(moving):
-            at = node[moving]
-            right = x[moving // trees, self.feature[at]] > self.threshold[at]
-            node[moving] = at = self.children[at, right.astype(int)]
-            moving = moving[self.leaf[at] < 0]
+            for _ in range(_LEVELS):
+                right = values.take(row + self.feature.take(at)) > self.threshold.take(at)
+                at = self.children.take(2 * at + right)
+            node[moving] = at
+            going = np.flatnonzero(self.leaf.take(at) < 0)
+            moving, at, row = moving.take(going), at.take(going), row.take(going)
         entries = np.ones(len(node)), self.leaf[node], np.arange(len(x) + 1) * trees
         return csr_array(entries, shape=(len(x), self.leaf.max() + 1))
 

@@ -15,6 +15,7 @@ from cfmatch.inference import conformal, matching, scores
 from cfmatch.inference.heterogeneity import Validation
 from cfmatch.inference.population import Population, many_strata
 from cfmatch.inference.scores import Scores
+from cfmatch.inference.sensitivity import Exposure, exposure
 from cfmatch.inference.trust import Errors, Trust, decide, estimated_errors, guaranteed_errors
 from cfmatch.learn import (
     Nuisances,
@@ -143,6 +144,12 @@ class Analysis:
     @cached_property
     def headline(self) -> Scores:
         return self.scores(self.settings.estimator)
+
+    @cached_property
+    def exposure(self) -> Exposure:
+        kept = self.population
+        confined = kept.confine(self.headline)
+        return exposure(kept.cohort, kept.nuisances, confined, self.settings.estimand)
 
     @cached_property
     def _aipw(self) -> Scores:

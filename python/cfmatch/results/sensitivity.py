@@ -16,7 +16,6 @@ from cfmatch.inference.sensitivity import (
     covariate_shares,
     e_values,
     equal_share,
-    exposure,
     has_risk_ratio,
     strength,
 )
@@ -183,10 +182,9 @@ def sensitivity(
         require_between(name, share, -1e-300, 1, "a share from 0 up to, but not including, 1")
     edge = math.nextafter(1, 2)
     require_between("rho", rho, -edge, edge, "a correlation from -1 to 1; 1 is the worst case")
-    settings, kept = analysis.settings, analysis.population
-    cohort, scores = kept.cohort, kept.confine(analysis.headline)
+    settings, exposed = analysis.settings, analysis.exposure
+    cohort, scores = exposed.cohort, exposed.scores
     names = _names(cohort, benchmarks)
-    exposed = exposure(cohort, kept.nuisances, scores, settings.estimand)
     size, found = strength(outcome_share, treatment_share, rho), effect(cohort, scores)
     to_erase, to_blur = exposed.strengths_to_zero(settings.level)
     e_value, e_value_interval = e_values(cohort, scores, settings.level)

@@ -11,6 +11,7 @@ from cfmatch.trial.selection import select
 
 _LANDMARKS = 300
 _COMPONENTS = 60
+_BLOCK = 512  # rows whose kernel is held at once
 # Log odds against variation in the effect: along φ; of any other kind; by a path that bypasses
 # the surrogates.
 _LINE_COST, _RARER, _BYPASS = 0.5, 3.0, 3.5
@@ -54,7 +55,8 @@ class Basis:
 
     def blocks(self, rows: Rows, recovered: Ints) -> list[Floats]:
         lines = self.lines(rows)
-        curves = _kernel(lines, self.landmarks) @ self.components
+        pieces = np.array_split(lines, len(lines) // _BLOCK + 1)
+        curves = np.vstack([_kernel(piece, self.landmarks) @ self.components for piece in pieces])
         responses = [rows.baseline[:, :-1], rows.baseline[:, -1:]]
         return [lines, curves, *responses, rows.x[:, recovered], rows.strata]
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cfmatch.inference.sensitivity import equal_share, exposure, strength
+from cfmatch.inference.sensitivity import equal_share, strength
 from cfmatch.report.plots import Axis, Chart, layer, short
 from cfmatch.report.plots.chart import BLUE, GREEN, GREY, INK, ORANGE, PINK, RED, SKY
 from cfmatch.results.charts.common import ZERO, effect_label, interval_label, listing
@@ -46,9 +46,7 @@ def sensitivity(
 ) -> Chart:
     """Along the confounders that explain one share of both the outcome and the treatment."""
     found, analysis = result.sensitivity(rho=rho, benchmarks=benchmarks), result._analysis
-    kept, cohort = analysis.population, analysis.population.cohort
-    scores = kept.confine(analysis.headline)
-    exposed = exposure(cohort, kept.nuisances, scores, analysis.settings.estimand)
+    exposed, cohort = analysis.exposure, analysis.population.cohort
     erased, blurred = found.robustness_value, found.robustness_value_interval
     marks = {
         name: equal_share(strength(row.outcome_share, row.treatment_share, 1), 1)
