@@ -4,13 +4,14 @@ import dataclasses
 from collections.abc import Hashable, Mapping, Sequence
 from inspect import signature
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from cfmatch.cohort import Cohort, Roles
-from cfmatch.cohort.table import snapshot
+from cfmatch.cohort.table import is_dask, snapshot
 from cfmatch.diagnostics.overlap import target_weights
+from cfmatch.distributed import DaskDesign, DaskResult
 from cfmatch.errors import InputError
 from cfmatch.geometry import NAMED, Blind, Geometry
 from cfmatch.learn import serial_blas
@@ -57,7 +58,8 @@ def match(
     """Estimate a treatment's effect, and find each unit's stand-ins in the other arm.
 
     Args:
-        data: A pandas, polars or Arrow table. It is never changed.
+        data: A pandas, polars or Arrow table. It is never changed. A Dask table is analysed on
+            the current client, and gives a `DaskResult`, which has part of a result's members.
         treatment: The column that holds the two arms.
         outcome: A numeric or 0/1 column.
         covariates: Columns measured before treatment.
@@ -92,6 +94,10 @@ def match(
     """
     options = locals()
     with serial_blas():
+        if is_dask(data) and outcome is not None:
+            settings = Settings.of(given := _with_defaults(**options))
+            roles = _roles(given, settings.geometry.columns)
+            return cast(Result, DaskResult._of(data, roles, settings))
         cohort, settings = prepare(**options)
         embedding = None
         if isinstance(settings.geometry, Blind):
@@ -145,6 +151,9 @@ def design(
             )
         if estimand == "ATO":
             raise InputError("The ATO's weights come from fitted models. Use cfmatch.match for it.")
+        if is_dask(data):
+            roles = _roles(given, settings.geometry.columns)
+            return cast(Design, DaskDesign._of(data, roles, settings))
         cohort = _read(given, settings.geometry)
         embedding = settings.geometry.embed_blind(cohort, settings.learning)
         matches = Matches.find(
@@ -174,11 +183,8 @@ def _with_defaults(data: Any, **options: Any) -> SimpleNamespace:
     return SimpleNamespace(**bound.arguments)
 
 
-def _read(
-    given: SimpleNamespace, geometry: Geometry, coordinates: Sequence[Hashable] | None = None
-) -> Cohort:
-    geometry.check_ready()
-    roles = Roles(
+def _roles(given: SimpleNamespace, coordinates: Sequence[Hashable]) -> Roles:
+    return Roles(
         given.treatment,
         given.outcome,
         given.covariates,
@@ -189,10 +195,17 @@ def _read(
         given.sampling_weights,
         given.cluster,
         given.propensity_model if isinstance(given.propensity_model, str) else None,
-        geometry.columns if coordinates is None else coordinates,
+        coordinates,
         given.exact,
         tuple(given.caliper or ()),
     )
+
+
+def _read(
+    given: SimpleNamespace, geometry: Geometry, coordinates: Sequence[Hashable] | None = None
+) -> Cohort:
+    geometry.check_ready()
+    roles = _roles(given, geometry.columns if coordinates is None else coordinates)
     cohort = Cohort.from_table(given.data, roles, given.threads)
     if coordinates is None and (points := geometry.read(given.data)) is not None:
         cohort = dataclasses.replace(cohort, coordinates=points[cohort.rows])

@@ -41,7 +41,16 @@ class Table:
         return cls(dict(zip(names, columns, strict=True)), pd.RangeIndex(len(frame)))
 
 
+def is_dask(data: Any) -> bool:
+    return bool(nw.dependencies.is_dask_dataframe(data))
+
+
 def _frame(data: Any) -> nw.DataFrame[Any] | nw.LazyFrame[Any]:
+    if is_dask(data):
+        raise InputError(
+            "This is a Dask table, which only cfmatch.match and cfmatch.design can distribute. "
+            "If it fits in memory, pass data.compute()."
+        )
     frame = nw.from_native(data, pass_through=True)
     if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
         raise InputError(

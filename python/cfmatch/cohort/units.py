@@ -19,12 +19,27 @@ _LARGEST_OUTCOME = 1e60  # variances of variances must not overflow
 
 def select_units(columns: Columns, roles: Roles) -> tuple[Columns, list[str]]:
     """The rows that take part, and a note on each kind that does not."""
-    notes = []
+    columns, left_out = kept_rows(columns, roles)
+    notes = noted(left_out)
+    if roles.outcome is not None:
+        notes += outcome_notes(columns[roles.outcome])
+    if columns[roles.treatment].empty:
+        raise InputError(" ".join(["The table has no rows to use.", *notes]))
+    return columns, notes
+
+
+def noted(left_out: dict[str, int]) -> list[str]:
+    return [f"Left out {counted(count)} {which}." for which, count in left_out.items()]
+
+
+def kept_rows(columns: Columns, roles: Roles) -> tuple[Columns, dict[str, int]]:
+    """The rows that take part, and how many of each kind do not."""
+    left_out = {}
 
     def leave_out(flagged: Bools, which: str) -> Columns:
         if not flagged.any():
             return columns
-        notes.append(f"Left out {counted(flagged.sum())} {which}.")
+        left_out[which] = int(flagged.sum())
         return {name: column[~flagged] for name, column in columns.items()}
 
     columns = leave_out(_empty_rows(columns, roles.treatment), "with nothing in any used column")
@@ -38,11 +53,7 @@ def select_units(columns: Columns, roles: Roles) -> tuple[Columns, list[str]]:
             if roles.missing == "error":
                 refuse_blanks(columns[name], "Pass missing='drop' to leave those rows out.")
             columns = leave_out(is_blank(columns[name]), f"where {name!r} is missing")
-    if roles.outcome is not None:
-        notes += outcome_notes(columns[roles.outcome])
-    if columns[roles.treatment].empty:
-        raise InputError(" ".join(["The table has no rows to use.", *notes]))
-    return columns, notes
+    return columns, left_out
 
 
 def outcome_notes(column: pd.Series) -> list[str]:

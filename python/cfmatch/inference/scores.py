@@ -68,14 +68,21 @@ def inverse_weights(cohort: Cohort, propensity: Floats, estimand: str) -> Floats
     return cohort.weights * by_estimand[estimand]
 
 
+def aipw_weights(
+    cohort: Cohort, propensity: Floats, estimand: str, estimated: bool
+) -> tuple[Floats, Floats]:
+    """Each unit's weight in the target, and that of its residual."""
+    target = target_weights(cohort, propensity, estimand)
+    if estimand == "ATO" and estimated:
+        # The efficient score for a population that is itself estimated; its mean is e(1 − e).
+        target = cohort.weights * (cohort.arm - propensity) ** 2
+    return target, inverse_weights(cohort, propensity, estimand)
+
+
 def aipw(cohort: Cohort, nuisances: Nuisances, estimand: str) -> Scores:
     """Eq. 18, with the calibrated propensity and weights normalised within each arm."""
     propensity = weighting_propensity(cohort, nuisances, estimand)
-    target = target_weights(cohort, propensity, estimand)
-    if estimand == "ATO" and nuisances.assignment is not None:
-        # The efficient score for a population that is itself estimated; its mean is e(1 − e).
-        target = cohort.weights * (cohort.arm - propensity) ** 2
-    weights = inverse_weights(cohort, propensity, estimand)
+    target, weights = aipw_weights(cohort, propensity, estimand, nuisances.assignment is not None)
     if cohort.strata is not None:
         # Each arm of each stratum takes the stratum's share of the target, as under matching.
         # Calibration may leave one with no weight at all.

@@ -44,15 +44,25 @@ def _identical_share(cohort: Cohort, donor_arm: Bools, found: Neighborhoods) -> 
 
 
 def estimated_errors(
-    cohort: Cohort, nuisances: Nuisances, rows: Predicted, donor_arm: Bools, found: Neighborhoods
+    cohort: Cohort,
+    nuisances: Nuisances,
+    rows: Predicted,
+    donor_arm: Bools,
+    found: Neighborhoods,
+    whole: tuple[Floats, Floats] | None = None,
 ) -> Errors:
-    """The bias is the gap that the surfaces predict, give or take their own error."""
+    """The bias is the gap that the surfaces predict, give or take their own error.
+
+    Where `cohort` is only a part, `whole` has each arm's effective size and mean squared spread.
+    """
     gap = np.abs(in_arm(rows.mu, donor_arm) - found.mean(nuisances.fitted))
     own = nuisances.own.spread**2
-    level = nuisances.noise / effective_sizes(replace(cohort, cluster=None), cohort.weights)
+    if whole is None:
+        whole = effective_sizes(replace(cohort, cluster=None), cohort.weights), own.mean(axis=0)
+    level = nuisances.noise / whole[0]
     # Fits can agree by chance, so part of the doubt is the usual one; and they share the rows,
     # so they cannot show the error of the level, which the arm's size sets.
-    usual = 0.3 * own.mean(axis=0) + 2 * level
+    usual = 0.3 * whole[1] + 2 * level
     doubt = in_arm(0.7 * rows.spread**2 + usual, donor_arm)
     doubt += found.variance_of_mean(in_arm(own, cohort.arm))
     if rows is nuisances.own and cohort.twin_group[-1] + 1 < len(gap):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cfmatch._types import Floats, Ints, totals
+from cfmatch._types import Bools, Floats, Ints, totals
 from cfmatch.cohort import Cohort
 from cfmatch.inference.scores import Scores, Units
 
@@ -36,8 +36,21 @@ class Estimate:
         return float(2 * stdtr(self.freedom, -abs(self.value) / self.std_error))
 
 
+@dataclass(frozen=True)
+class Reduced:
+    """Units too many to hold, as one per arm: its weighted mean outcome and its effective size."""
+
+    arm: Bools
+    y: Floats
+    sizes: Floats
+    binary: bool
+    cluster: None = None
+
+
 def effective_sizes(cohort: Units, weights: Floats) -> Floats:
     """Kish's effective number of units, or of clusters, in each arm."""
+    if isinstance(cohort, Reduced):
+        return cohort.sizes
     parts = [weights * (cohort.arm == arm) for arm in (0, 1)]
     if cohort.cluster is not None:
         parts = [totals(cohort.cluster, part) for part in parts]
@@ -77,10 +90,8 @@ def design_effects(cohort: Cohort, values: Floats) -> Floats:
 def few_events_variance(units: Units, weights: Floats) -> float:
     """An arm with hardly any events shows too little variance: give it two of each kind."""
     mass = totals(units.arm, weights)
-    sizes, risks = (
-        mass**2 / totals(units.arm, weights**2),
-        totals(units.arm, weights * units.y) / mass,
-    )
+    sizes = units.sizes if isinstance(units, Reduced) else mass**2 / totals(units.arm, weights**2)
+    risks = totals(units.arm, weights * units.y) / mass
     padded = (risks * sizes + 2) / (sizes + 4)
     few = np.minimum(risks, 1 - risks) * sizes < _FEW_EVENTS
     return float(few @ ((padded * (1 - padded) - risks * (1 - risks)) / sizes))

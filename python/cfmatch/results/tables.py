@@ -11,6 +11,7 @@ from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort import Cohort
 from cfmatch.errors import InputError
 from cfmatch.geometry import Embedding, Propensity
+from cfmatch.inference.scores import Scores
 from cfmatch.inference.variance import design_effects, effect, effective_sizes, log_ratio
 from cfmatch.report.matching import MatchingSummary, shaped_by
 from cfmatch.results.analysis import Analysis
@@ -123,25 +124,30 @@ def pairs_table(matches: Matches) -> pd.DataFrame:
     return _frame(columns | {"weight": weight, "distance": distance})
 
 
+def estimate_row(cohort: Cohort, scores: Scores, level: float) -> dict[str, float]:
+    estimate = effect(cohort, scores)
+    low, high = estimate.interval(level)
+    row = {
+        "estimate": estimate.value,
+        "std_error": estimate.std_error,
+        "conf_low": low,
+        "conf_high": high,
+        "p_value": estimate.p_value,
+        "mean_treated": scores.means[1],
+        "mean_control": scores.means[0],
+    }
+    for ratio in ("risk_ratio", "odds_ratio") if cohort.binary else ():
+        log = log_ratio(cohort, scores, odds=ratio == "odds_ratio")
+        values = np.exp(np.minimum([log.value, *log.interval(level)], 700))
+        row |= dict(zip((ratio, f"{ratio}_low", f"{ratio}_high"), values, strict=True))
+    return row
+
+
 def estimates_table(analysis: Analysis) -> pd.DataFrame:
-    rows = {}
-    for name in ("unadjusted", *ESTIMATORS):
-        scores = analysis.scores(name)
-        estimate = effect(analysis.cohort, scores)
-        low, high = estimate.interval(analysis.settings.level)
-        rows[name] = {
-            "estimate": estimate.value,
-            "std_error": estimate.std_error,
-            "conf_low": low,
-            "conf_high": high,
-            "p_value": estimate.p_value,
-            "mean_treated": scores.means[1],
-            "mean_control": scores.means[0],
-        }
-        for ratio in ("risk_ratio", "odds_ratio") if analysis.cohort.binary else ():
-            log = log_ratio(analysis.cohort, scores, odds=ratio == "odds_ratio")
-            values = np.exp(np.minimum([log.value, *log.interval(analysis.settings.level)], 700))
-            rows[name] |= dict(zip((ratio, f"{ratio}_low", f"{ratio}_high"), values, strict=True))
+    rows = {
+        name: estimate_row(analysis.cohort, analysis.scores(name), analysis.settings.level)
+        for name in ("unadjusted", *ESTIMATORS)
+    }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("estimator")
 
 

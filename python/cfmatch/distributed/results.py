@@ -1,0 +1,272 @@
+"""What `match` and `design` return for a Dask table."""
+
+import hashlib
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from cfmatch.cohort import Roles
+from cfmatch.cohort.table import is_dask
+from cfmatch.distributed import tables
+from cfmatch.distributed.matching import pairs_of
+from cfmatch.distributed.study import Study, refuse
+from cfmatch.distributed.tasks import Lazy, join, task
+from cfmatch.errors import InputError
+from cfmatch.geometry import Propensity
+from cfmatch.inference.variance import Estimate, effect
+from cfmatch.learn import Workers, serial_blas
+from cfmatch.report.matching import MatchingSummary, shaped_by
+from cfmatch.report.summary import DesignSummary, Summary
+from cfmatch.report.text import Page
+from cfmatch.results import Design, Result
+from cfmatch.results.average import AverageEffect
+from cfmatch.results.prediction import predict
+from cfmatch.results.reporting import Shown
+from cfmatch.results.settings import ESTIMATORS, Settings
+from cfmatch.results.tables import estimate_row
+
+_CORRECTION = "On a Dask table, corrected matching uses the cross-fitted surfaces, not a line."
+
+
+class _Unavailable(InputError, AttributeError):
+    """An attribute error too, so that `hasattr` answers truthfully."""
+
+
+def _table(parts: list[Lazy], study: Study) -> Any:
+    import dask
+    import dask.dataframe as dd
+
+    (meta,) = study.cluster.fetch([parts[0].head(0)])
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_delayed(parts, meta=meta, verify_meta=False)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _Distributed(Shown):
+    _in_memory: ClassVar[type]
+    _study: Study
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and hasattr(self._in_memory, name):
+            if hasattr(type(self), name):  # its own code raised an AttributeError: show that one
+                return object.__getattribute__(self, name)
+            raise _Unavailable(str(refuse(repr(name), "Use units, pairs and balance()")))
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    @property
+    def estimand(self) -> str:
+        return self._study.settings.estimand
+
+    @property
+    def pairs(self) -> Any:
+        """A Dask table with one row per unit and neighbour, nearest first."""
+        return self._pairs.copy()
+
+    def balance(self, *, squares: bool = False, interactions: bool = False) -> pd.DataFrame:
+        """Each covariate's difference between the arms, over all units."""
+        if squares or interactions:
+            raise refuse(f"balance({'squares' if squares else 'interactions'}=True)")
+        return self._study.balance.copy()
+
+    @cached_property
+    def _pairs(self) -> Any:
+        study, source = self._study, self._study.source
+        found = [task(pairs_of, cell, study.shared_context) for cell in study.cells]
+        dtype = np.int64 if source.roles.id is None else study.sample.cohort.ids.dtype
+        parts = study.cluster.route(found, len(source.starts))
+        return _table([task(tables.pairs_frame, part, dtype) for part in parts], study)
+
+    def _units_by(self, work: Any, *args: Any) -> Any:
+        study, source = self._study, self._study.source
+        blocks = zip(study.matched, study.embedded[1], source.starts, strict=True)
+        return _table([task(work, *each, bool(source.left_out), *args) for each in blocks], study)
+
+    @cached_property
+    def _tallies(self) -> dict[Any, Any]:
+        return self._study.total(tables.tallies, self._study.matched)
+
+    def _matching(self, fingerprint: str | None) -> MatchingSummary:
+        study, settings = self._study, self._study.settings
+        counts = np.array(sorted(key for key in self._tallies if isinstance(key, int)))
+        below = np.cumsum([self._tallies[count] for count in counts])
+        middle = counts[np.searchsorted(below, [(below[-1] + 1) // 2, below[-1] // 2 + 1])]
+        return MatchingSummary(
+            estimand=settings.estimand,
+            geometry=settings.geometry.name,
+            shaped_by=shaped_by(settings.geometry, settings.rules, study.source.roles.outcome),
+            rules=settings.rules,
+            exact=(),
+            calipers={},
+            arm_sizes=study.source.powers[0].astype(int),
+            used=self._tallies["used"],
+            dropped=np.zeros(2, dtype=int),
+            neighbor_counts=np.r_[counts[0], middle, counts[-1]],  # the same range and median
+            fingerprint=fingerprint,
+        )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class DaskResult(AverageEffect, _Distributed):
+    """A population effect, and each unit's stand-ins. Its tables need the client to stay open."""
+
+    _in_memory = Result
+    _effect: Estimate
+    _fingerprint: str | None
+
+    @classmethod
+    def _of(
+        cls, data: Any, roles: Roles, settings: Settings, design: "DaskDesign | None" = None
+    ) -> "DaskResult":
+        study = Study.of(data, roles, settings, design._study if design else None)
+        scored = study.scored(settings.estimator)
+        return cls(
+            study, effect(scored.units, scored.scores), design.fingerprint if design else None
+        )
+
+    @property
+    def _headline(self) -> tuple[Estimate, float]:
+        return self._effect, self._study.settings.level
+
+    @property
+    def estimates(self) -> pd.DataFrame:
+        """The unadjusted, matching, corrected and AIPW estimates, side by side."""
+        study = self._study
+        scored = {name: study.scored(name) for name in ("unadjusted", *ESTIMATORS)}
+        rows = {n: estimate_row(s.units, s.scores, study.settings.level) for n, s in scored.items()}
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("estimator")
+
+    @property
+    def units(self) -> Any:
+        """A Dask table with one row per input row, in input order."""
+        return self._units.copy()
+
+    @cached_property
+    def _units(self) -> Any:
+        study, estimator = self._study, self._study.settings.estimator
+        checks = study.cluster.reduce(join, [task(tables.checks_of, p) for p in study.matched])
+        weights = study.shared_weighing, estimator, study.scored(estimator).scale
+        return self._units_by(tables.result_units, *weights, study.cluster.share(checks))
+
+    @property
+    def support(self) -> pd.Series:
+        """Who was answered, the effect among them alone, and how thinly the donors are spread."""
+        study, sums = self._study, self._tallies
+        units = sum(times for key, times in sums.items() if isinstance(key, int))
+        values = {"units": units, "answered": units - sums["abstained"]}
+        values |= {name: sums[name] for name in ("abstained", "unsupported")}
+        found = [np.nan] * 4
+        if values["answered"] >= 2:
+            among = effect(study.scored("answered").units, study.scored("answered").scores)
+            found = [among.value, among.std_error, *among.interval(study.settings.level)]
+        names = ("estimate", "std_error", "conf_low", "conf_high")
+        values |= {f"answered_{name}": value for name, value in zip(names, found, strict=True)}
+        controls, treated = study.scored(study.settings.estimator).units.sizes
+        values |= {
+            "matching_bias_bound": sums["bias"] / sums["target"],
+            "effective_treated": treated,
+            "effective_control": controls,
+            "heaviest_reuse": study.cluster.reduce(
+                max, [task(tables.heaviest_reuse, part) for part in study.matched]
+            ),
+        }
+        return pd.Series(values, dtype=float, name="support")
+
+    @serial_blas()
+    def predict(self, table: Any) -> Any:
+        """`cate` and `status` for new rows. The status is judged against the sampled donors."""
+        study, analysis = self._study, self._study.analysis
+        assert analysis is not None
+        if not is_dask(table):
+            return predict(analysis, table)
+        serial = replace(study.settings, rules=study.context.rules)
+        shared = study.cluster.share(replace(analysis, settings=serial))
+        return _table([task(tables.predictions, p, shared) for p in table.to_delayed()], study)
+
+    def _page(self) -> Page:
+        cohort, settings = self._study.sample.cohort, self._study.settings
+        return Summary(
+            treatment=cohort.roles.treatment,
+            outcome=cohort.roles.outcome,
+            labels=cohort.labels,
+            binary=cohort.binary,
+            estimator=settings.estimator,
+            level=settings.level,
+            estimates=self.estimates,
+            balance=self.balance(),
+            matching=self._matching(self._fingerprint),
+            support=self.support,
+            notes=(*cohort.notes, *[_CORRECTION] * (not settings.geometry.uses_outcomes)),
+        ).page()
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class DaskDesign(_Distributed):
+    """Matches made without any outcome, and frozen."""
+
+    _in_memory = Design
+
+    @classmethod
+    def _of(cls, data: Any, roles: Roles, settings: Settings) -> "DaskDesign":
+        return cls(Study.of(data, roles, settings))
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of the units and their matches, whatever their order and partitions."""
+        digest = f"{self.estimand} {self._study.source.blind} {self._tallies['digest'] % 2**64}"
+        return hashlib.sha256(digest.encode()).hexdigest()
+
+    @property
+    def units(self) -> Any:
+        """A Dask table with one row per input row, in input order."""
+        scored = isinstance(self._study.settings.geometry, Propensity)
+        return self._units_by(tables.design_units, scored)
+
+    @serial_blas()
+    def analyze(
+        self,
+        data: Any,
+        outcome: Hashable,
+        *,
+        missing: str = "error",
+        level: float = 0.95,
+        estimator: str = "corrected",
+        abstain: float | str | None = "auto",
+        outcome_model: Any = None,
+        propensity_model: Any = None,
+        folds: int = 5,
+        repeats: int | None = None,
+        progress: bool | None = None,
+    ) -> DaskResult:
+        """Estimate the effect on one outcome, as `Design.analyze` does. The matches stay."""
+        if not is_dask(data):
+            raise InputError("This design was made on a Dask table. Give analyze a Dask table too.")
+        if outcome is None:
+            raise InputError("outcome is None. Name the column that holds the outcome.")
+        if missing != "error":
+            raise refuse(f"analyze(missing={missing!r})")
+        settings = self._study.settings
+        learning = replace(
+            settings.learning,
+            outcome_model=outcome_model,
+            propensity_model=propensity_model,
+            folds=folds,
+            repeats=repeats,
+            workers=Workers(settings.rules.threads, progress),
+        )
+        settings = replace(
+            settings, level=level, estimator=estimator, abstain=abstain, learning=learning
+        )
+        known = propensity_model if isinstance(propensity_model, str) else None
+        roles = replace(self._study.source.roles, outcome=outcome, propensity=known)
+        return DaskResult._of(data, roles, settings, self)
+
+    def _page(self) -> Page:
+        cohort, matching = self._study.sample.cohort, self._matching(self.fingerprint)
+        treatment = cohort.roles.treatment
+        return DesignSummary(
+            treatment, cohort.labels, matching, self.balance(), cohort.notes
+        ).page()
