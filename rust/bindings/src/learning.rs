@@ -11,6 +11,7 @@ use crate::runtime::to_python;
 
 pub fn register(m: &Bound<'_, PyModule>) -> PyResult<()> {
     m.add_function(wrap_pyfunction!(evaluate_terms, m)?)?;
+    m.add_function(wrap_pyfunction!(predict_terms, m)?)?;
     m.add_function(wrap_pyfunction!(average_models, m)?)
 }
 
@@ -47,4 +48,17 @@ fn evaluate_terms<'py>(
     let (columns, factors) = (columns.as_slice()?, factors.as_slice()?.as_chunks().0.as_chunks().0);
     let table = py.detach(|| terms::evaluate(columns, shape[1], factors)).map_err(to_python)?;
     table.into_pyarray(py).reshape(shape)
+}
+
+#[pyfunction]
+fn predict_terms<'py>(
+    x: PyReadonlyArray2<'py, f64>,
+    factors: PyReadonlyArray3<'py, f64>,
+    coefficients: PyReadonlyArray2<'py, f64>,
+) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    let (py, rows, width) = (x.py(), x.shape()[0], x.shape()[1]);
+    let (x, factors) = (x.as_slice()?, factors.as_slice()?.as_chunks().0.as_chunks().0);
+    let coefficients = coefficients.as_slice()?.as_chunks().0;
+    let sums = py.detach(|| terms::predict(x, width, factors, coefficients)).map_err(to_python)?;
+    sums.into_pyarray(py).reshape([rows, 2])
 }

@@ -1,6 +1,7 @@
 //! The numerical kernels of cfmatch. Nothing here knows of Python.
 
 pub mod cancel;
+mod elementary;
 pub mod error;
 pub mod memory;
 pub mod metric;

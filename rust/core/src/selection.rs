@@ -6,10 +6,13 @@
 
 use fearless_simd::{Level, dispatch};
 
+use crate::elementary::{exp, ln};
 use crate::error::{Result, require};
 
 /// A move this unlikely, on the log scale, is never drawn.
 const NEGLIGIBLE: f64 = -14.0;
+/// Updates that may wait, which bounds the memory of a long run.
+const LONGEST_LOG: usize = 4096;
 
 pub struct Prior<'a> {
     /// Each term's log odds of being present.
@@ -37,9 +40,9 @@ struct Evidence {
 }
 
 impl Prior<'_> {
-    /// Appends the odds of the term at each variance, against its absence, as logarithms.
+    /// Offers the term at each variance, unless the evidence rules it out.
     #[inline(always)]
-    fn weigh(&self, term: usize, evidence: Evidence, moves: &mut Vec<(usize, f64, f64)>) {
+    fn weigh(&self, term: usize, evidence: Evidence, moves: &mut Moves) {
         let Evidence { precision, score, residual } = evidence;
         let explained = score * score / residual;
         let share = explained / precision;
@@ -47,33 +50,113 @@ impl Prior<'_> {
         if precision <= 1e-9 || ceiling < NEGLIGIBLE / 2.0 {
             return;
         }
-        let base = self.log_odds[term] - (self.variances.len() as f64).ln();
-        for &variance in self.variances {
-            let widening = 1.0 + variance * precision;
-            let left = (1.0 - variance * explained / widening).max(1e-12);
-            moves.push((term, variance, base - 0.5 * (widening.ln() + self.freedom * left.ln())));
-        }
+        moves.offers.push((term, precision, explained));
     }
 }
 
+/// The terms among which one draw chooses, with room for the odds of each at each variance.
+#[derive(Default)]
+struct Moves {
+    /// The term, its precision, and the share of the residual that it explains times that.
+    offers: Vec<(usize, f64, f64)>,
+    odds: Vec<f64>,
+    widenings: Vec<f64>,
+    explained: Vec<f64>,
+}
+
+impl Moves {
+    /// Draws a term and a variance in proportion to their odds; `None` is absence, if allowed.
+    #[inline(always)]
+    fn draw(&mut self, prior: &Prior, absence: bool, state: &mut u64) -> Option<(usize, f64)> {
+        let Moves { offers, odds, widenings, explained } = self;
+        let (count, chance) = (prior.variances.len(), uniform(state));
+        for list in [&mut *odds, &mut *widenings, &mut *explained] {
+            list.resize(offers.len() * count, 0.0);
+        }
+        for (at, &(term, precision, gain)) in offers.iter().enumerate() {
+            for (slot, variance) in (at * count..).zip(prior.variances) {
+                odds[slot] = prior.log_odds[term];
+                widenings[slot] = 1.0 + variance * precision;
+                explained[slot] = variance * gain;
+            }
+        }
+        for ((odds, widening), explained) in odds.iter_mut().zip(&*widenings).zip(&*explained) {
+            let left = (1.0 - explained / widening).max(1e-12);
+            *odds -= 0.5 * (ln(*widening) + prior.freedom * ln(left));
+        }
+        // Absence is one move, against which each variance has its share of the term's odds.
+        let absent = if absence { ln(count as f64) } else { f64::NEG_INFINITY };
+        let top = odds.iter().fold(absent, |top, &odds| if odds > top { odds } else { top });
+        let weight = |odds: f64| {
+            let weight = exp((odds - top).max(NEGLIGIBLE));
+            if odds - top > NEGLIGIBLE { weight } else { 0.0 }
+        };
+        for odds in odds.iter_mut() {
+            *odds = weight(*odds);
+        }
+        let (mut total, first) = (weight(absent), weight(absent));
+        for moves in odds.chunks_exact(count) {
+            total += moves.iter().sum::<f64>();
+        }
+        let mut left = chance * total - first;
+        if left < 0.0 {
+            return None;
+        }
+        let at = odds.iter().position(|odds| {
+            left -= odds;
+            left < 0.0
+        })?;
+        Some((offers[at / count].0, prior.variances[at % count]))
+    }
+}
+
+/// Most terms are never present, so a row of `M` takes its updates only when it is read.
 struct Chain {
-    /// `M`, whose last row and column belong to the target.
+    /// `M`, whose last row and column belong to the target. That row is always current.
     matrix: Vec<f64>,
+    diagonal: Vec<f64>,
     variances: Vec<f64>,
-    pivot: Vec<f64>,
+    /// Every rank-one update so far, and how many of them each row has taken.
+    steps: Vec<f64>,
+    pivots: Vec<f64>,
+    taken: Vec<usize>,
 }
 
 impl Chain {
+    fn new(gram: &[f64], terms: usize) -> Self {
+        Chain {
+            matrix: gram.to_vec(),
+            diagonal: gram.iter().step_by(terms + 2).copied().collect(),
+            variances: vec![0.0; terms],
+            steps: Vec::new(),
+            pivots: Vec::new(),
+            taken: vec![0; terms + 1],
+        }
+    }
+
+    /// `row` must have caught up.
     #[inline(always)]
     fn at(&self, row: usize, column: usize) -> f64 {
-        self.matrix[row * self.pivot.len() + column]
+        self.matrix[row * self.taken.len() + column]
+    }
+
+    #[inline(always)]
+    fn catch_up(&mut self, row: usize) {
+        let (size, from) = (self.taken.len(), self.taken[row]);
+        let cells = &mut self.matrix[row * size..][..size];
+        for (pivot, step) in self.pivots[from * size..].chunks_exact(size).zip(&self.steps[from..])
+        {
+            let factor = step * pivot[row];
+            cells.iter_mut().zip(pivot).for_each(|(cell, pivot)| *cell -= factor * pivot);
+        }
+        self.taken[row] = self.steps.len();
     }
 
     /// The factor of the rank-one update that gives `term` this variance.
     #[inline(always)]
     fn step(&self, term: usize, variance: f64) -> f64 {
         let change = variance - self.variances[term];
-        change / (1.0 + change * self.at(term, term)).max(1e-14)
+        change / (1.0 + change * self.diagonal[term]).max(1e-14)
     }
 
     #[inline(always)]
@@ -81,24 +164,35 @@ impl Chain {
         if variance == self.variances[term] {
             return;
         }
-        let (step, size) = (self.step(term, variance), self.pivot.len());
-        self.pivot.copy_from_slice(&self.matrix[term * size..][..size]);
-        for (row, &lead) in self.matrix.chunks_exact_mut(size).zip(&self.pivot) {
-            let factor = step * lead;
-            row.iter_mut().zip(&self.pivot).for_each(|(cell, pivot)| *cell -= factor * pivot);
-        }
+        self.catch_up(term);
+        let (step, size) = (self.step(term, variance), self.taken.len());
+        let pivot = &self.matrix[term * size..][..size];
+        self.diagonal.iter_mut().zip(pivot).for_each(|(cell, lead)| *cell -= step * lead * lead);
+        self.pivots.extend_from_slice(pivot);
+        self.steps.push(step);
         self.variances[term] = variance;
+        self.catch_up(size - 1);
+        if self.steps.len() == LONGEST_LOG {
+            for row in 0..size {
+                self.catch_up(row);
+            }
+            self.steps.clear();
+            self.pivots.clear();
+            self.taken.fill(0);
+        }
     }
 
     /// The evidence on `term`, had `removed` been taken out by the update `step`.
+    ///
+    /// Unless `step` is zero, `removed` must have caught up.
     #[inline(always)]
     fn evidence(&self, term: usize, removed: usize, step: f64) -> Evidence {
         let target = self.variances.len();
         let (link, score) = (self.at(removed, term), self.at(removed, target));
         Evidence {
-            precision: self.at(term, term) - step * link * link,
+            precision: self.diagonal[term] - step * link * link,
             score: self.at(target, term) - step * link * score,
-            residual: (self.at(target, target) - step * score * score).max(1e-300),
+            residual: (self.diagonal[target] - step * score * score).max(1e-300),
         }
     }
 }
@@ -109,19 +203,6 @@ fn uniform(state: &mut u64) -> f64 {
     let z = (*state ^ (*state >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
     let z = (z ^ (z >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
     ((z ^ (z >> 31)) >> 11) as f64 / (1u64 << 53) as f64
-}
-
-/// Draws a move in proportion to its odds.
-fn draw(moves: &mut [(usize, f64, f64)], state: &mut u64) -> (usize, f64) {
-    let top = moves.iter().fold(f64::NEG_INFINITY, |top, entry| top.max(entry.2));
-    let mut total = 0.0;
-    for entry in moves.iter_mut() {
-        total += if entry.2 - top > NEGLIGIBLE { (entry.2 - top).exp() } else { 0.0 };
-        entry.2 = total;
-    }
-    let cut = uniform(state) * total;
-    let chosen = moves.iter().find(|entry| entry.2 > cut).unwrap_or(&moves[0]);
-    (chosen.0, chosen.1)
 }
 
 /// Gibbs sampling from the state `start`, averaged over the sweeps after the first `burn_in`.
@@ -139,10 +220,10 @@ pub fn average_models(
         gram.len() == (terms + 1).pow(2) && prior.log_odds.len() == terms && sweeps > 0,
         || "Give one row of `gram` per term and one for the target, and at least one sweep.".into(),
     )?;
-    let mut chain =
-        Chain { matrix: gram.to_vec(), variances: vec![0.0; terms], pivot: vec![0.0; terms + 1] };
+    require(!prior.variances.is_empty(), || "Give at least one variance.".into())?;
+    let mut chain = Chain::new(gram, terms);
     let (mut coefficients, mut inclusion) = (vec![0.0; terms], vec![0.0; terms]);
-    let (mut moves, mut present) = (Vec::new(), Vec::new());
+    let (mut moves, mut present) = (Moves::default(), Vec::new());
     dispatch!(Level::new(), _simd => {
         for (term, &variance) in start.iter().enumerate() {
             chain.set(term, variance);
@@ -150,11 +231,14 @@ pub fn average_models(
         for sweep in 0..burn_in + sweeps {
             // Each term comes or goes, given the others.
             for term in 0..terms {
-                moves.clear();
-                moves.push((term, 0.0, 0.0));
+                moves.offers.clear();
                 let step = chain.step(term, 0.0);
+                if step != 0.0 {
+                    chain.catch_up(term);
+                }
                 prior.weigh(term, chain.evidence(term, term, step), &mut moves);
-                chain.set(term, draw(&mut moves, &mut seed).1);
+                let drawn = moves.draw(prior, true, &mut seed);
+                chain.set(term, drawn.map_or(0.0, |(_, variance)| variance));
             }
             // A present term may give its place to an absent one, so near twins can trade.
             present.clear();
@@ -162,16 +246,17 @@ pub fn average_models(
             for _ in 0..present.len() {
                 let slot = (uniform(&mut seed) * present.len() as f64) as usize;
                 let (old, step) = (present[slot], chain.step(present[slot], 0.0));
-                moves.clear();
+                chain.catch_up(old);
+                moves.offers.clear();
                 for term in 0..terms {
                     if term == old || chain.variances[term] == 0.0 {
                         prior.weigh(term, chain.evidence(term, old, step), &mut moves);
                     }
                 }
-                if moves.is_empty() {
+                if moves.offers.is_empty() {
                     continue;
                 }
-                let (new, variance) = draw(&mut moves, &mut seed);
+                let Some((new, variance)) = moves.draw(prior, false, &mut seed) else { continue };
                 chain.set(new, variance);
                 if new != old {
                     chain.set(old, 0.0);
