@@ -17,7 +17,7 @@ from cfmatch.cohort.order import Hashes, canonical_order, number_clusters
 from cfmatch.cohort.roles import Roles
 from cfmatch.cohort.separation import refuse_outcome_copy
 from cfmatch.cohort.strata import read_strata
-from cfmatch.cohort.table import Table
+from cfmatch.cohort.table import Table, private
 
 _PER_UNIT = (
     *("x", "arm", "y", "weights", "cluster", "propensity", "coordinates"),
@@ -65,7 +65,7 @@ class Cohort:
         n_input, covariate_names = len(table.index), fields["roles"].covariates
         ids = pd.RangeIndex(n_input) if roles.id is None else table.columns[roles.id]
         covariates = pd.DataFrame(
-            {i: table.columns[name].copy() for i, name in enumerate(covariate_names)}, copy=False
+            {i: private(table.columns[name]) for i, name in enumerate(covariate_names)}, copy=False
         )
         covariates.columns = pd.Index(covariate_names, tupleize_cols=False)
         return cls(

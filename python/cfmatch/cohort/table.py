@@ -14,6 +14,7 @@ from cfmatch.cohort.wording import listed
 from cfmatch.errors import InputError
 
 Columns = dict[Hashable, pd.Series]
+_COPIED_ROWS = 500_000
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,16 @@ def _frame(data: Any) -> nw.DataFrame[Any] | nw.LazyFrame[Any]:
 def snapshot(data: Any) -> Any:
     """The table as it is now, without copying its values."""
     return data.copy(deep=False) if isinstance(data, pd.DataFrame) else copy(data)
+
+
+def private(column: pd.Series) -> pd.Series:
+    """The column, safe from later edits of its table.
+
+    From pandas 3 an edit copies the column first, so a long one need not be held twice. That
+    does not stop a write to the array under a table, so a column that costs little is copied.
+    """
+    shared = len(column) > _COPIED_ROWS and int(pd.__version__.partition(".")[0]) >= 3
+    return column.copy(deep=not shared)
 
 
 def column_names(data: Any) -> set[Hashable]:

@@ -55,22 +55,25 @@ def estimated_errors(
 
     Where `cohort` is only a part, `whole` has each arm's effective size and mean squared spread.
     """
-    gap = np.abs(in_arm(rows.mu, donor_arm) - found.mean(nuisances.fitted))
-    own = nuisances.own.spread**2
+    spread = nuisances.own.spread
     if whole is None:
-        whole = effective_sizes(replace(cohort, cluster=None), cohort.weights), own.mean(axis=0)
+        sizes = effective_sizes(replace(cohort, cluster=None), cohort.weights)
+        whole = sizes, (spread**2).mean(axis=0)
     level = nuisances.noise / whole[0]
     # Fits can agree by chance, so part of the doubt is the usual one; and they share the rows,
     # so they cannot show the error of the level, which the arm's size sets.
     usual = 0.3 * whole[1] + 2 * level
-    doubt = in_arm(0.7 * rows.spread**2 + usual, donor_arm)
-    doubt += found.variance_of_mean(in_arm(own, cohort.arm))
-    if rows is nuisances.own and cohort.twin_group[-1] + 1 < len(gap):
+    doubt = found.variance_of_mean(in_arm(spread, cohort.arm) ** 2)
+    doubt += 0.7 * in_arm(rows.spread, donor_arm) ** 2 + np.where(donor_arm, usual[1], usual[0])
+    if rows is nuisances.own and cohort.twin_group[-1] + 1 < len(doubt):
         doubt *= (1 - _identical_share(cohort, donor_arm, found)) ** 2
     noise = found.variance_of_mean(nuisances.own_noise)
     # What donors share with their cluster-mates does not average out.
     noise += (level * (design_effects(cohort, nuisances.residuals) - 1))[donor_arm.astype(int)]
-    return Errors(gap + _DOUBTS * np.sqrt(doubt), np.sqrt(gap**2 + doubt + noise))
+    gap = np.abs(found.mean(nuisances.fitted) - in_arm(rows.mu, donor_arm))
+    noise += gap**2 + doubt
+    gap += _DOUBTS * np.sqrt(doubt, out=doubt)
+    return Errors(gap, np.sqrt(noise, out=noise))
 
 
 def guaranteed_errors(

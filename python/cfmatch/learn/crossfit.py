@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, product
-from typing import NamedTuple, Protocol
+from functools import cached_property, partial
+from itertools import combinations, compress, product
+from operator import call
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from cfmatch._types import Floats, Ints
-from cfmatch.learn.training import Training
+from cfmatch.learn.training import Training, row_blocks
 from cfmatch.learn.workers import Workers
 
-_BLOCK = 8192  # rows predicted at a time
 _REFITS = 2
 _REFIT_SHARE = 0.7
 _FEW_ROWS = 6000  # beyond this, the partial fits add little to the refits
+_MANY_ROWS = 50_000  # beyond this, several partial fits predict better than the refits
+_STACKED_ROWS = 2_000_000
 
 
 class Model(Protocol):
@@ -38,6 +41,17 @@ class Learner:
     fit: Callable[[Training], Model]
     stack: Callable[[Training, Floats], Blend] | None = None
     nested: bool = True  # a blend too must not see the fold that it serves
+    most_rows: int | None = None  # a fit is given no more, sampled by arm
+    # Corrects a model, given all its rows (without covariates) and the sample that it saw.
+    unsample: Callable[[Any, Training, Training], Model] | None = None
+
+    def fit_rows(self, data: Training, rows: Ints) -> Model:
+        if self.most_rows is None or len(rows) <= self.most_rows:
+            return self.fit(data.take(rows))
+        whole = data.bare().take(rows)
+        sample = data.take(rows[whole.sampled_rows(self.most_rows)])
+        model = self.fit(sample)
+        return model if self.unsample is None else self.unsample(model, whole, sample)
 
 
 class Prediction(NamedTuple):
@@ -63,7 +77,8 @@ class Ensemble:
         return Prediction(mean, np.sqrt(((stacked - mean[..., None]) ** 2).mean(axis=0) @ weights))
 
     def predict(self, x: Floats) -> Prediction:
-        parts = [self.combine([fit.predict(block) for fit in self.fits]) for block in _blocks(x)]
+        blocks = (x[rows] for rows in row_blocks(len(x)))
+        parts = [self.combine([fit.predict(block) for fit in self.fits]) for block in blocks]
         return Prediction(*(np.concatenate(side) for side in zip(*parts, strict=True)))
 
 
@@ -85,10 +100,6 @@ class CrossFit:
         return self.final.predict(x)
 
 
-def _blocks(x: Floats) -> list[Floats]:
-    return np.array_split(x, len(x) // _BLOCK + 1)
-
-
 @dataclass(frozen=True)
 class _Fit:
     """A model, and its predictions for the folds of one dealing that it held out."""
@@ -104,64 +115,104 @@ def _stack(
     """Blend by what `fits` predicted for the rows that they held out, bar the fold `without`."""
     if learner.stack is None:
         return None
-    parts = [
-        (np.flatnonzero(fit.folds == fold), values)
-        for fit in fits
-        for fold, values in fit.predictions.items()
-        if fold != without
-    ]
-    total, seen = np.zeros((len(data.y), *parts[0][1].shape[1:])), np.zeros(len(data.y))
-    for rows, values in parts:
-        total[rows] += values
-        seen[rows] += 1
+    step = len(data.y) // _STACKED_ROWS + 1
+    bare = data.bare().take(slice(None, None, step))
+    shape = next(values.shape[1:] for fit in fits for values in fit.predictions.values())
+    total, seen = np.zeros((len(bare.y), *shape)), np.zeros(len(bare.y))
+    for fit in fits:
+        for fold in sorted(fit.predictions.keys() - {without}):
+            rows, values = np.flatnonzero(fit.folds == fold), fit.predictions[fold]
+            if step > 1:
+                rows, values = rows[rows % step == 0] // step, values[rows % step == 0]
+            total[rows] += values
+            seen[rows] += 1
     known = seen > 0
-    bare = replace(data, x=data.x[:, :0]).take(known)  # a stack reads no covariates
-    return learner.stack(bare, total[known] / seen[known, None, None])
+    return learner.stack(bare.take(known), total[known] / seen[known, None, None])
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The fits of one cross-fit, which runs once per dealing of the folds and averages.
+
+    A nested stack is fitted once for each pair of held-out folds. The blend for a fold is then
+    learned from fits that never saw that fold, predicting rows that they never saw either.
+    Those fits see few rows, so it is also fitted to all rows, for `predict` alone.
+    With many rows, the fits that held out neighbouring folds serve `predict` in their place.
+    """
+
+    learner: Learner
+    data: Training
+    dealings: Sequence[Ints]
+
+    @cached_property
+    def count(self) -> int:
+        return int(self.dealings[0].max()) + 1
+
+    @property
+    def nested(self) -> bool:
+        return self.learner.stack is not None and self.learner.nested
+
+    @cached_property
+    def jobs(self) -> list[tuple[Ints, tuple[int, ...]]]:
+        """Each fit's dealing, and the folds that it holds out."""
+        refits = _REFITS * (self.nested and len(self.data.y) <= _MANY_ROWS)
+        held = combinations(range(self.count), 1 + self.nested)
+        return [(self.dealings[0], ())] * refits + list(product(self.dealings, held))
+
+    def run(self, at: int) -> _Fit:
+        (folds, held), x = self.jobs[at], self.data.x
+        seed = int(np.random.SeedSequence([self.data.seed, at]).generate_state(1)[0] >> 2)
+        seen = ~np.isin(np.arange(self.count), held)
+        model = self.learner.fit_rows(replace(self.data, seed=seed), np.flatnonzero(seen[folds]))
+
+        def predict(rows: Ints) -> Floats:
+            return np.concatenate([model.predict(x[rows[part]]) for part in row_blocks(len(rows))])
+
+        return _Fit(model, folds, {fold: predict(np.flatnonzero(folds == fold)) for fold in held})
+
+    def finish(self, fits: Sequence[_Fit]) -> CrossFit:
+        learner, data, dealings = self.learner, self.data, self.dealings
+        overall = _stack(learner, data, fits)
+        shape = (len(dealings), len(data.y), next(iter(fits[-1].predictions.values())).shape[1])
+        means, spreads, ensembles = np.empty(shape), np.empty(shape), []
+        for (repeat, folds), fold in product(enumerate(dealings), range(self.count)):
+            blind = [fit for fit in fits if fit.folds is folds and fold in fit.predictions]
+            blend = _stack(learner, data, blind, without=fold) if self.nested else overall
+            ensembles.append(Ensemble(tuple(fit.model for fit in blind), blend))
+            rows = np.flatnonzero(folds == fold)
+            for part in row_blocks(len(rows)):
+                found = ensembles[-1].combine([fit.predictions[fold][part] for fit in blind])
+                means[repeat, rows[part]], spreads[repeat, rows[part]] = found
+        mean, spread = means[0], spreads[0]
+        if len(dealings) > 1:
+            mean, spread = (
+                means.mean(axis=0),
+                np.sqrt((spreads**2).mean(axis=0) + means.var(axis=0)),
+            )
+
+        models, shares = tuple(fit.model for fit in fits), None
+        refits = sum(not fit.predictions for fit in fits)
+        if self.nested and not refits:
+            # Between them these see every row equally often.
+            ring = (np.ptp(held) in (1, self.count - 1) for _, held in self.jobs)
+            models = tuple(compress(models, ring))
+        elif refits and len(data.y) > _FEW_ROWS:
+            models = models[:refits]
+        elif refits:
+            counts = np.array([refits, len(fits) - refits])
+            shares = np.repeat(np.array([_REFIT_SHARE, 1 - _REFIT_SHARE]) / counts, counts)
+        final = Ensemble(models, overall, shares)
+        return CrossFit(Prediction(mean, spread), final, tuple(ensembles))
+
+
+def cross_fit_together(plans: Sequence[Plan], workers: Workers, label: str) -> list[CrossFit]:
+    """In one queue, so that the later plans' fits fill the threads that the first leaves idle."""
+    jobs = [partial(plan.run, at) for plan in plans for at in range(len(plan.jobs))]
+    fits = iter(workers.map(call, jobs, label))
+    return [plan.finish([next(fits) for _ in plan.jobs]) for plan in plans]
 
 
 def cross_fit(
     learner: Learner, data: Training, dealings: Sequence[Ints], workers: Workers, label: str
 ) -> CrossFit:
-    """Cross-fit once per dealing of the folds, and average.
-
-    A nested stack is fitted once for each pair of held-out folds. The blend for a fold is then
-    learned from fits that never saw that fold, predicting rows that they never saw either.
-    Those fits see few rows, so it is also fitted to all rows, for `predict` alone.
-    """
-    count, nested = int(dealings[0].max()) + 1, learner.stack is not None and learner.nested
-    refits = _REFITS * nested
-    jobs = [(dealings[0], ())] * refits + list(
-        product(dealings, combinations(range(count), 1 + nested))
-    )
-
-    def run(at: int) -> _Fit:
-        folds, held = jobs[at]
-        seed = int(np.random.SeedSequence([data.seed, at]).generate_state(1)[0] >> 2)
-        model = learner.fit(replace(data.take(~np.isin(folds, held)), seed=seed))
-        blocks = {fold: _blocks(data.x[folds == fold]) for fold in held}
-        return _Fit(
-            model, folds, {f: np.concatenate([*map(model.predict, b)]) for f, b in blocks.items()}
-        )
-
-    fits = workers.map(run, range(len(jobs)), label)
-    overall = _stack(learner, data, fits)
-    filled = np.empty((2, len(dealings), len(data.y), fits[-1].predictions[count - 1].shape[1]))
-    ensembles = []
-    for (repeat, folds), fold in product(enumerate(dealings), range(count)):
-        blind = [fit for fit in fits if fit.folds is folds and fold in fit.predictions]
-        blend = _stack(learner, data, blind, without=fold) if nested else overall
-        ensembles.append(Ensemble(tuple(fit.model for fit in blind), blend))
-        filled[:, repeat, folds == fold] = ensembles[-1].combine(
-            [f.predictions[fold] for f in blind]
-        )
-    means, spreads = filled
-    spread = np.sqrt((spreads**2).mean(axis=0) + means.var(axis=0))
-
-    models, shares = tuple(fit.model for fit in fits), None
-    if nested and len(data.y) > _FEW_ROWS:
-        models = models[:refits]
-    elif nested:
-        counts = np.array([refits, len(fits) - refits])
-        shares = np.repeat(np.array([_REFIT_SHARE, 1 - _REFIT_SHARE]) / counts, counts)
-    final = Ensemble(models, overall, shares)
-    return CrossFit(Prediction(means.mean(axis=0), spread), final, tuple(ensembles))
+    return cross_fit_together([Plan(learner, data, dealings)], workers, label)[0]

@@ -45,21 +45,24 @@ def _weight_argument(estimator: Any) -> str | None:
 
 
 def fit_clone(estimator: Any, data: Training) -> Any:
-    """Fit a copy, seeded wherever the user left the seed open."""
+    """Fit a copy, seeded and on one thread wherever the user left that open."""
     from sklearn.base import clone
 
     if np.ptp(data.y) == 0:
         return float(data.y[0])
     model = clone(estimator)
-    seeds = {
-        name: data.seed
-        for name, value in model.get_params().items()
-        if name.endswith("random_state") and value is None
-    }
+    given = model.get_params()
+    unset = [name for name, value in given.items() if value is None]
+    chosen = {name: data.seed for name in unset if name.endswith("random_state")}
+    for name in unset:
+        # To scikit-learn None is one job; to LightGBM and XGBoost it is every core.
+        owner, _, last = name.rpartition("__")
+        if last == "n_jobs" and not type(given.get(owner, model)).__module__.startswith("sklearn"):
+            chosen[name] = 1
     argument = _weight_argument(model) if np.ptp(data.weights) > 0 else None
     weights = {argument: data.weights} if argument else {}
     try:
-        return model.set_params(**seeds).fit(data.x, data.y, **weights)
+        return model.set_params(**chosen).fit(data.x, data.y, **weights)
     except ValueError as error:
         raise InputError(
             f"{estimator!r} could not fit {len(data.y):,} rows: {error}\nIt is given the "

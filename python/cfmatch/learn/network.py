@@ -10,6 +10,7 @@ from cfmatch.learn.training import Training
 
 _HEADS = np.array([[1.0, 1.0], [-0.5, 0.5]])  # from (mean, effect) to the arms
 _SHAPES = 3
+_LAST_STEPS = 3
 
 
 @dataclass(frozen=True)
@@ -34,15 +35,22 @@ class Network:
         return self.shapes(with_constant(x).T)[0].T @ (self.outer @ _HEADS)
 
 
-def fit_network(data: Training, units: int, steps: int) -> Network:
-    """Damped Gauss-Newton, with the evidence setting a penalty per input and per shape."""
+def _weighted(data: Training) -> tuple[Floats, Floats, Floats]:
+    """The inputs, what multiplies the mean and the effect, and the target: a column per row."""
+    root = np.sqrt(data.information)
+    inputs = np.ascontiguousarray(with_constant(data.x).T)
+    return inputs, _HEADS[:, data.arm.astype(int)] * root, data.y * root
+
+
+def fit_network(data: Training, units: int, steps: int, more: Training | None = None) -> Network:
+    """Damped Gauss-Newton, with the evidence setting a penalty per input and per shape.
+
+    The last steps run on `more` rows, if given: by then a few steps reach their optimum.
+    """
     from scipy.linalg import lapack
 
     rng = np.random.default_rng([data.seed, units])
-    rows, width = data.x.shape
-    inputs = np.ascontiguousarray(with_constant(data.x).T)
-    root = np.sqrt(data.information)
-    heads, y = _HEADS[:, data.arm.astype(int)] * root, data.y * root
+    width, (inputs, heads, y) = data.x.shape[1], _weighted(data)
     inner = 0.7 * rng.standard_normal((units, width + 1)) / np.sqrt(np.r_[1, np.full(width, width)])
     outer = np.r_[0, 0, 0.03 * rng.standard_normal(2 * _SHAPES * units)]
     if units == 1:  # a lone direction starts at the least-squares one
@@ -53,19 +61,23 @@ def fit_network(data: Training, units: int, steps: int) -> Network:
     group = np.r_[np.tile(np.arange(width + 1), units), width + 1, width + 1, shape_groups]
     precision = np.r_[1.0, np.full(width, width / 2), 0.01, np.tile([2.0, 10.0], _SHAPES)]
     learned = ~np.isin(np.arange(len(precision)), [0, width + 1])
-    size = rows * data.efficiency
-    noise, damping = 0.3, size / 50
+    noise, damping = 0.3, len(y) * data.efficiency / 50
 
     def state(theta: Floats) -> tuple[Floats, Floats, Floats]:
         network = Network.of(theta, units)
         values, slopes = network.shapes(inputs)
         return values, slopes, y - (network.outer.T @ values * heads).sum(axis=0)
 
-    values, slopes, residual = state(theta)
-    jacobian = np.empty((len(theta), rows), dtype=np.float32)
-    by_inner, by_outer = np.split(jacobian, [inner.size])
-    inputs32, heads32 = inputs.astype(np.float32), heads.astype(np.float32)
+    switch = steps if more is None else steps - _LAST_STEPS
     for step in range(steps):
+        if more is not None and step == switch:
+            inputs, heads, y = _weighted(more)
+        if step in (0, switch):
+            rows, size = len(y), len(y) * data.efficiency
+            values, slopes, residual = state(theta)
+            jacobian = np.empty((len(theta), rows), dtype=np.float32)
+            by_inner, by_outer = np.split(jacobian, [inner.size])
+            inputs32, heads32 = inputs.astype(np.float32), heads.astype(np.float32)
         pull = ((Network.of(theta, units).outer[1:] @ heads).reshape(slopes.shape) * slopes).sum(
             axis=0
         )

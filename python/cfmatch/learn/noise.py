@@ -6,7 +6,7 @@ import numpy as np
 
 from cfmatch._types import Bools, Floats, Ints
 from cfmatch.learn.linear import FREE, ridge
-from cfmatch.learn.training import Training
+from cfmatch.learn.training import Training, row_blocks
 
 _COLUMNS = 30
 
@@ -21,11 +21,15 @@ class Noise:
     coefficients: Floats
 
     def _design(self, x: Floats, arm: Bools, mean: Floats) -> Floats:
-        features = np.column_stack([(mean - self.center) / self.scale, arm, x[:, self.columns]])
-        return np.column_stack([np.ones(len(x)), np.clip(features, -2.5, 2.5)])
+        design = np.empty((3 + len(self.columns), len(x)))
+        design[0], design[1], design[2] = 1.0, (mean - self.center) / self.scale, arm
+        design[3:] = x.T[self.columns]
+        return np.clip(design, -2.5, 2.5, out=design).T
 
     def __call__(self, x: Floats, arm: Bools, mean: Floats) -> Floats:
-        return np.exp(np.clip(self._design(x, arm, mean) @ self.coefficients, -1.1, 1.1))
+        blocks = (self._design(x[rows], arm[rows], mean[rows]) for rows in row_blocks(len(x), 2048))
+        logs = np.concatenate([design @ self.coefficients for design in blocks])
+        return np.exp(np.clip(logs, -1.1, 1.1, out=logs), out=logs)
 
     @classmethod
     def fit(cls, data: Training, mean: Floats) -> "Noise":

@@ -10,13 +10,13 @@ import numpy as np
 from cfmatch._types import Bools, Floats, Ints, totals
 from cfmatch.cohort import Cohort, deal_folds
 from cfmatch.errors import InputError
-from cfmatch.learn.crossfit import CrossFit, Learner, cross_fit
+from cfmatch.learn.crossfit import CrossFit, Learner, Plan, cross_fit, cross_fit_together
 from cfmatch.learn.estimators import as_learner
 from cfmatch.learn.linear import Linear, fit_logistic, leave_one_out
 from cfmatch.learn.noise import Noise
 from cfmatch.learn.outcome import OUTCOME_LEARNER
 from cfmatch.learn.propensity import PROPENSITY_LEARNER
-from cfmatch.learn.training import Training, in_arm
+from cfmatch.learn.training import Training, in_arm, row_blocks
 from cfmatch.learn.workers import Workers
 
 _NOISE_ROWS = 50_000
@@ -68,9 +68,14 @@ class Nuisances:
     @cached_property
     def cate(self) -> Floats:
         """From all rows for the default learner; a user's model might memorise them."""
-        refitted = self.learning.outcome_model is None
-        mu = self.surfaces.predict(self.own.x).mean if refitted else self.own.mu
-        return np.diff(np.clip(mu, *self.limits))[:, 0]
+
+        def effect(rows: slice) -> Floats:
+            refitted = self.learning.outcome_model is None
+            mu = self.surfaces.predict(self.own.x[rows]).mean if refitted else self.own.mu[rows]
+            return np.diff(np.clip(mu, *self.limits))[:, 0]
+
+        blocks = row_blocks(len(self.fitted))
+        return np.concatenate(self.learning.workers.map(effect, blocks, "Predicting the effects"))
 
     @cached_property
     def _noise_shape(self) -> tuple[Noise, Floats]:
@@ -120,7 +125,8 @@ class Nuisances:
 
 def finite_odds(propensity: Floats) -> Floats:
     """Keep odds finite, whatever a user's model predicts."""
-    return np.clip(propensity, 1e-9, 1 - 1e-9)
+    inside = ((propensity >= 1e-9) & (propensity <= 1 - 1e-9)).all()
+    return propensity if inside else np.clip(propensity, 1e-9, 1 - 1e-9)
 
 
 def learners_for(cohort: Cohort, learning: Learning) -> tuple[Learner, Learner | None]:
@@ -165,7 +171,7 @@ def assemble(
     else:
         propensity = np.full(len(arm), float(learning.propensity_model))
     limits = (0.0, 1.0) if cohort.binary else (-np.inf, np.inf)
-    mu = np.clip(surfaces.out_of_fold.mean, *limits)
+    mu = np.clip(surfaces.out_of_fold.mean, *limits) if cohort.binary else surfaces.out_of_fold.mean
     fitted = in_arm(mu, arm)
     residuals = cohort.y - fitted
     noise = np.bincount(arm, weights * residuals**2) / np.bincount(arm, weights)
@@ -187,16 +193,13 @@ def assemble(
 def fit_nuisances(cohort: Cohort, learning: Learning) -> Nuisances:
     outcome_learner, propensity_learner = learners_for(cohort, learning)
     dealings = deal(cohort, learning)
-
-    def fit(learner: Learner, target: Floats, label: str) -> CrossFit:
-        data = replace(training_of(cohort, learning), y=target)
-        return cross_fit(learner, data, dealings, learning.workers, label)
-
-    assignment = None
+    data = training_of(cohort, learning)
+    plans = [Plan(outcome_learner, data, dealings)]
     if propensity_learner is not None:
-        assignment = fit(propensity_learner, cohort.arm.astype(float), _PROPENSITY)
-    surfaces = fit(outcome_learner, cohort.y, "Fitting the outcomes")
-    return assemble(cohort, surfaces, assignment, dealings, learning)
+        plans.append(Plan(propensity_learner, replace(data, y=cohort.arm.astype(float)), dealings))
+    label = "Fitting the outcomes" + " and the propensity" * (len(plans) - 1)
+    surfaces, *assignment = cross_fit_together(plans, learning.workers, label)
+    return assemble(cohort, surfaces, assignment[0] if assignment else None, dealings, learning)
 
 
 def refit_propensity(cohort: Cohort, nuisances: Nuisances) -> Nuisances:

@@ -1,5 +1,6 @@
 """The default model of both response surfaces: a stack of products and two kinds of network."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +16,8 @@ from cfmatch.learn.unskew import Unskew
 
 _PILOT_ROUNDS = 3
 _ROUNDS = 6
+_MANY_ROWS = 30_000
+_PILOT_ROWS = 2500
 _MOST_ROWS = 200_000
 _INDEX_COLUMNS = 60
 _NETWORK_COLUMNS = 12
@@ -67,30 +70,46 @@ def _weigh_by_precision(data: Training, pilot: Products, noise: Noise) -> Traini
     return replace(data, weights=data.weights / spread**2)
 
 
+def _search(data: Training, binary: bool) -> tuple[Products, Training]:
+    """The products, and all the rows, weighted by their precision."""
+    search = data.search_sample()
+    # The large terms, which the pilot is after, show in few rows.
+    first = search.sample(_PILOT_ROWS) if len(data.y) > _MANY_ROWS else search
+    finder = ProductSearch(first)
+    pilot = finder.run(first, _PILOT_ROUNDS, averaged=0)
+    if first is not search:
+        finder.move_to(search, pilot)
+    if not binary:
+        data = _weigh_by_precision(data, pilot, Noise.fit(search, finder.fitted))
+        search = data.search_sample()
+    if search is data:
+        return finder.run(search, _ROUNDS), data
+    finder.run(search, _ROUNDS, averaged=0)
+    return finder.weigh(data), data
+
+
 def _fit(data: Training) -> Surfaces:
     binary = bool(np.isin(data.y, (0, 1)).all())
     center, scale = data.y.mean(), data.y.std() or 1.0
     data = data.sample(_MOST_ROWS)
     unskew = Unskew.fit(data.x)
     data = replace(data, x=coarse(unskew(data.x)), y=coarse((data.y - center) / scale))
+    products, data = _search(data, binary)
     search = data.search_sample()
-    finder = ProductSearch(search)
-    pilot = finder.run(search, _PILOT_ROUNDS, averaged=0)
-    if not binary:
-        data = _weigh_by_precision(data, pilot, Noise.fit(search, finder.fitted))
-        search = data.search_sample()
-    if search is data:
-        products = finder.run(search, _ROUNDS)
-    else:
-        finder.run(search, _ROUNDS, averaged=0)
-        products = finder.weigh(data)
     importance = products.importance(search.x)
     ranked = np.argsort(-importance, kind="stable")[:_INDEX_COLUMNS]
     top = ranked[importance[ranked] >= 0.03 * importance.max()][:_NETWORK_COLUMNS]
     inputs = Inputs.of(search.x, products, top)
-    narrow = replace(search, x=inputs(search.x))
-    networks = tuple(fit_network(narrow, units, steps=22) for units in (5, 7))
-    index = fit_network(replace(search, x=search.x[:, ranked]), 1, steps=14)
+    few, more = search, None
+    if len(data.y) > _MANY_ROWS:
+        few, more = search.sample(_PILOT_ROWS), data.sample(2 * len(search.y))
+
+    def grow(read: Callable[[Floats], Floats], sizes: Sequence[int], steps: int) -> list[Network]:
+        first, last = replace(few, x=read(few.x)), more and replace(more, x=read(more.x))
+        return [fit_network(first, units, steps, last) for units in sizes]
+
+    networks = tuple(grow(inputs, (5, 7), steps=22))
+    (index,) = grow(lambda x: x[:, ranked], (1,), steps=14)
     return Surfaces(center, scale, unskew, products, inputs, networks, ranked, index)
 
 
@@ -107,4 +126,4 @@ def _stack(data: Training, members: Floats) -> Mixture:
     return Mixture(simplex_weights(own - data.y[:, None], data.weights))
 
 
-OUTCOME_LEARNER = Learner(_fit, _stack)
+OUTCOME_LEARNER = Learner(_fit, _stack, most_rows=_MOST_ROWS)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from cfmatch._types import Floats, Ints, totals
-from cfmatch.kernels import average_models, evaluate_terms
+from cfmatch.kernels import average_models, evaluate_terms, predict_terms
 from cfmatch.learn.linear import FREE, next_penalties, posterior
 from cfmatch.learn.proposals import Scanner, log_odds
 from cfmatch.learn.terms import ARMS, COLUMN, SHAPE, Vocabulary, first_of_each
@@ -29,8 +29,7 @@ class Products:
     inclusion: Floats  # how often each term was sampled; zero for a dense effect
 
     def predict(self, x: Floats) -> Floats:
-        blocks = np.array_split(x, len(x) // _BLOCK + 1)
-        return np.vstack([term_values(block, self.factors) @ self.coefficients for block in blocks])
+        return predict_terms(*map(np.ascontiguousarray, (x, self.factors, self.coefficients)))
 
     def importance(self, x: Floats) -> Floats:
         """Roughly, how much of the surfaces' spread involves each column."""
@@ -193,6 +192,12 @@ class ProductSearch:
                 self.state = replace(self.state, penalties=before.penalties)
             self.fitted = in_arm(models[-1].predict(data.x), data.arm)
         return _average(models[-max(averaged, 1) :])
+
+    def move_to(self, data: Training, found: Products) -> None:
+        """Search other rows from now on."""
+        columns = np.ascontiguousarray(data.x.T)
+        self.vocabulary = replace(self.vocabulary, columns=columns, parent=self.vocabulary)
+        self.fitted = in_arm(found.predict(data.x), data.arm)
 
     def weigh(self, data: Training) -> Products:
         """Average over the terms found so far, on any rows."""

@@ -14,6 +14,7 @@ from cfmatch.learn.unskew import Unskew
 
 _LINEAR_COLUMNS = 150
 _MOST_TERMS = 40
+_MOST_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def _odds(data: Training) -> float:
 
 
 def _fit(data: Training) -> Assignment:
-    refit = data.sample(50_000)
+    refit = data.sample(_MOST_ROWS)
     unskew = Unskew.fit(refit.x)
     refit = replace(refit, x=coarse(unskew(refit.x)), weights=refit.information)
     search = refit.search_sample()
@@ -64,9 +65,16 @@ def _fit(data: Training) -> Assignment:
     line = np.r_[line, np.zeros(len(factors))]
     line[0] += np.log(_odds(refit) / _odds(search))
     rich = logistic(design, refit.y, refit.weights, blocks, start=design @ line) / scales
-    coefficients = np.column_stack([line, rich])
-    coefficients[0] += np.log(_odds(data) / _odds(refit))  # sampling by arm moves only the constant
-    return Assignment(columns, unskew, factors, coefficients)
+    return _unsample(
+        Assignment(columns, unskew, factors, np.column_stack([line, rich])), data, refit
+    )
+
+
+def _unsample(model: Assignment, whole: Training, sample: Training) -> Assignment:
+    """Sampling by arm moves only the constant."""
+    coefficients = model.coefficients.copy()
+    coefficients[0] += np.log(_odds(whole) / _odds(sample))
+    return replace(model, coefficients=coefficients)
 
 
 @dataclass(frozen=True)
@@ -90,4 +98,4 @@ def _stack(data: Training, members: Floats) -> LogitMixture:
     return LogitMixture(mixture)
 
 
-PROPENSITY_LEARNER = Learner(_fit, _stack, nested=False)
+PROPENSITY_LEARNER = Learner(_fit, _stack, nested=False, most_rows=_MOST_ROWS, unsample=_unsample)

@@ -104,8 +104,9 @@ class Scanner:
         scaled = (residual / (residual.std() + 1e-300)).astype(np.float32)
         squares = values**2
         size = squares.sum(axis=1, keepdims=True) + 1e-6
-        level, energy = squares @ self.values.T, squares @ self.squares.T
-        score = (values * scaled) @ self.values.T - (values @ scaled)[:, None] * level / size
+        level, score = np.split((self.values @ np.vstack([squares, values * scaled]).T).T, 2)
+        energy = (self.squares @ squares.T).T
+        score -= (values @ scaled)[:, None] * level / size
         gain = score**2 / (energy - level**2 / size + 1e-3 * energy + 1e-6)
         degree = (factors_of(parents)[..., SHAPE] != NONE).sum(axis=1)
         gain -= 3 * (self.library[:, SHAPE] != LINE) + 4 * degree[:, None]

@@ -14,7 +14,15 @@ def in_arm(values: Floats, arm: Bools) -> Floats:
 
 def coarse(values: Floats) -> Floats:
     """Standardised values, the same bit for bit in any unit: a fit can magnify a last bit."""
-    return np.round(values * 2**16) / 2**16
+    steps = values * 2**16
+    np.rint(steps, out=steps)
+    steps *= 2.0**-16
+    return steps
+
+
+def row_blocks(rows: int, size: int = 8192) -> list[slice]:
+    """Work done a block at a time stays in cache, and needs no copy of the whole."""
+    return [slice(start, start + size) for start in range(0, max(rows, 1), size)]
 
 
 @dataclass(frozen=True)
@@ -39,11 +47,16 @@ class Training:
         """Enough rows to find a model's form, which costs far more per row than weighing it."""
         return self.sample((2500 if self.x.shape[1] <= 60 else 2000) + len(self.y) // 20)
 
+    def bare(self) -> "Training":
+        """Without the covariates, which are most of the cost of taking rows."""
+        return replace(self, x=self.x[:, :0])
+
     def sample(self, size: int) -> "Training":
-        """At most `size` rows. The smaller arm, which is the scarcer evidence, gets up to half."""
-        if len(self.y) <= size:
-            return self
+        return self if len(self.y) <= size else self.take(self.sampled_rows(size))
+
+    def sampled_rows(self, size: int) -> Ints:
+        """`size` rows. The smaller arm, which is the scarcer evidence, gets up to half."""
         rng = np.random.default_rng(self.seed)
         smaller, larger = sorted((np.flatnonzero(self.arm == arm) for arm in (0, 1)), key=len)
         few = rng.choice(smaller, min(len(smaller), size // 2), replace=False)
-        return self.take(np.sort(np.r_[few, rng.choice(larger, size - len(few), replace=False)]))
+        return np.sort(np.r_[few, rng.choice(larger, size - len(few), replace=False)])

@@ -9,6 +9,7 @@ from cfmatch._types import Floats, Ints
 _SKEWED = 0.7
 _HEAVY_TAILED = 8.0  # kurtosis
 _LEVELS = 48
+_SHAPE_ROWS = 16_000  # enough to tell which columns to bend
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,12 @@ class Unskew:
     @classmethod
     def fit(cls, x: Floats) -> "Unskew":
         bounds = np.array([x.min(axis=0), x.max(axis=0)])
-        z = (x - x.mean(axis=0)) / (x.std(axis=0) + 1e-30)
+        few = x[:: len(x) // _SHAPE_ROWS + 1]
+        z = (few - few.mean(axis=0)) / (few.std(axis=0) + 1e-30)
         cubes = z * z * z
         uneven = (np.abs(cubes.mean(axis=0)) > _SKEWED) | ((cubes * z).mean(axis=0) > _HEAVY_TAILED)
-        several = ((x > bounds[0]) & (x < bounds[1])).any(axis=0)
-        columns = np.flatnonzero(uneven & several)
+        inside = (x[:, uneven] > bounds[0, uneven]) & (x[:, uneven] < bounds[1, uneven])
+        columns = np.flatnonzero(uneven)[inside.any(axis=0)]
         return cls(bounds, columns, tuple(_normal_scores(x[:, column]) for column in columns))
 
 

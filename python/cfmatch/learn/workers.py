@@ -1,15 +1,16 @@
 """Running fits side by side, with a progress bar."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from importlib import import_module
 from threading import Lock
 from typing import Any, TypeVar
+
+from cfmatch.cohort.threads import cores
 
 Job = TypeVar("Job")
 Done = TypeVar("Done")
@@ -25,6 +26,14 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
+@lru_cache(maxsize=1)
+def _openmp(modules: int) -> Any:
+    """Any import may bring another runtime, so the number of `modules` keys the search."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="openmp")
+
+
 _holders: set[object] = set()
 _limit = ExitStack()
 _changing = Lock()
@@ -32,7 +41,7 @@ _changing = Lock()
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread, so that no sum depends on the number of cores.
+    """Hold BLAS and OpenMP to one thread, so that no sum depends on the number of cores.
 
     OpenBLAS can hang if its number of threads changes under a call. So while a fit that Ctrl-C
     abandoned is still running, the limit stays, and a later call lifts it.
@@ -43,7 +52,8 @@ def serial_blas() -> Iterator[None]:
             if not _holders:
                 _limit.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
             _holders.add(holder)
-        yield
+        with _openmp(len(sys.modules)).limit(limits=1):
+            yield
     finally:
         with _changing:
             _holders.discard(holder)
@@ -51,11 +61,12 @@ def serial_blas() -> Iterator[None]:
                 _limit.close()
 
 
-def _holding(work: Callable[[Job], Done], job: Job) -> Done:
+def _holding(openmp: Any, work: Callable[[Job], Done], job: Job) -> Done:
     """Keeps the limit without ever lifting it, which only the thread that set it can."""
     _holders.add(holder := object())
     try:
-        return work(job)
+        with openmp.limit(limits=1):  # each thread has a limit of its own
+            return work(job)
     finally:
         _holders.discard(holder)
 
@@ -72,10 +83,10 @@ class Workers:
 
         interactive = hasattr(sys, "ps1") or "ipykernel" in sys.modules or sys.stderr.isatty()
         shown = interactive if self.progress is None else self.progress
-        pool = ThreadPoolExecutor(self.threads or os.cpu_count())
+        pool = ThreadPoolExecutor(self.threads or cores())
         try:
             done = tqdm(
-                pool.map(partial(_holding, work), jobs),
+                pool.map(partial(_holding, _openmp(len(sys.modules)), work), jobs),
                 desc=label,
                 total=len(jobs),
                 leave=False,

@@ -46,19 +46,31 @@ def find_neighbors(
         limits=limits,
         threads=rules.threads,
     )
-    if nuisances is None or not isinstance(rules.k, str):
-        return found
+    if nuisances is not None and isinstance(rules.k, str):
+        found = _shortened(found, points, nuisances, queries, rules)
+    return found.lightened(points, queries.z)
+
+
+def _shortened(
+    found: Neighborhoods, points: Points, nuisances: Nuisances, queries: Queries, rules: Rules
+) -> Neighborhoods:
     # The bound looks at distances alone; "auto" looks at how far the predictions are apart.
-    by_gap = rules.k == "auto"
-    mass = found.by_group(cohort.weights)
-    predicted = found.by_group(cohort.weights * nuisances.fitted) / np.where(mass > 0, mass, 1)
-    own_weight = cohort.weights if leave_out else np.zeros(len(queries.z))
-    noise = nuisances.noise[queries.arm.astype(int)]
-    if not by_gap:  # Eq. 15, multiplied through by w²
-        noise = noise * np.take(points.arm_weights, queries.arm) ** 2
+    by_gap, weights = rules.k == "auto", found.weights
+    donors, asking = np.zeros((found.group.max() + 1, 3)), np.zeros((len(queries.z), 3))
+    donors[:, 0], donors[:, 1] = found.by_group(weights), found.by_group(weights**2)
+    noise = nuisances.noise
+    if by_gap:
+        mass = donors[:, 0]
+        donors[:, 2] = found.by_group(weights * nuisances.fitted) / np.where(mass > 0, mass, 1)
+        asking[:, 0] = queries.target
+    else:  # Eq. 15, multiplied through by w²
+        noise = noise * np.square(points.arm_weights)
+    asking[:, 1] = np.where(queries.arm, noise[1], noise[0])
+    if found.leave_out:
+        asking[:, 2] = weights
     lists, _ = found.lists.shorten(
-        np.column_stack([mass, found.by_group(cohort.weights**2), by_gap * predicted]),
-        np.column_stack([by_gap * queries.target, noise, own_weight]),
+        donors,
+        asking,
         slope=0.0 if by_gap else 1.0,
         offset=0.0 if by_gap else 2 * (rules.epsilon or 0.0),
         tolerance=points.tolerance,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +10,11 @@ from cfmatch._types import Bools, Floats, Ints, totals
 from cfmatch.cohort import Cohort
 from cfmatch.errors import InputError
 from cfmatch.kernels import Stretches, search
+from cfmatch.learn.training import row_blocks
 from cfmatch.neighbors.rules import Limits
 
 MAX_PAIRS = 100_000_000
+_KEPT_DISTANCES = 10_000_000
 _TIE = 1e-10
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
@@ -40,6 +43,8 @@ class Neighborhoods:
     group: Ints  # per unit of the cohort; group 0 holds those that cannot be donors
     weights: Floats  # per unit of the cohort
     leave_out: bool = False  # query i is unit i, found among its own donors but never counted
+    # In place of the lists' distances: the donors' points, the queries', and the mean distances.
+    ends: tuple[Points, Floats, Floats] | None = None
 
     @classmethod
     def search(
@@ -57,7 +62,8 @@ class Neighborhoods:
         """For each block, a mask of queries and one of donors, find the k nearest and all ties."""
         start, stop = np.zeros((2, len(queries)), dtype=np.int64)
         group = np.zeros(len(weights), dtype=np.intp)
-        groups, distances = [np.empty(0, np.uint32)], [np.empty(0)]
+        groups: list[Ints] = []
+        distances: list[Floats] = []
         for asking, donors in blocks:
             if not asking.any():
                 continue
@@ -73,23 +79,47 @@ class Neighborhoods:
             first_group, first_entry = int(group.max()) + 1, sum(map(len, groups))
             start[asking], stop[asking] = found.start + first_entry, found.stop + first_entry
             group[donors] = found.donor_group + first_group
-            groups.append(found.groups + np.uint32(first_group))
+            groups.append(np.add(found.groups, np.uint32(first_group), out=found.groups))
             distances.append(found.distances)
-        lists = Stretches(start, stop, np.concatenate(groups), np.concatenate(distances), threads)
+        lists = Stretches(
+            start, stop, _joined(groups, np.uint32), _joined(distances, float), threads
+        )
         return cls(lists, group, weights, leave_out)
 
     @property
     def matched(self) -> Bools:
         return self.lists.stop > self.lists.start
 
+    def lightened(self, points: Points, queries: Floats) -> "Neighborhoods":
+        """Long lists give up their distances, two thirds of their size, which few steps read."""
+        if len(self.lists.distances) <= _KEPT_DISTANCES:
+            return self
+        lists = replace(self.lists, distances=np.empty(0))
+        return replace(self, lists=lists, ends=(points, queries, self.distance))
+
+    def _distances(self, query: Ints, donor: Ints, entry: Ints) -> Floats:
+        if self.ends is None:
+            return self.lists.distances[entry]
+        points, queries, _ = self.ends
+        order = {"l1": 1, "l2": 2}[points.metric]
+        parts = row_blocks(len(query))
+        gaps = (queries[query[part]] - points.z[donor[part]] for part in parts)
+        return np.concatenate([np.linalg.norm(gap, order, axis=1) for gap in gaps])
+
     def take(self, units: Bools) -> "Neighborhoods":
         """Without the other units, as queries or as donors. Nobody takes their place."""
         lists, group = self.lists, self.group[units]
+        if self.ends is not None:
+            query, entry = _ranges(lists.start, lists.stop - lists.start)
+            member, distances = np.zeros(len(units) + 1, np.intp), np.zeros(len(lists.groups))
+            member[self.group] = np.arange(len(units))
+            distances[entry] = self._distances(query, member[lists.groups[entry]], entry)
+            lists = replace(lists, distances=distances)
         alive = np.bincount(group, minlength=self.group.max() + 1)[lists.groups] > 0
         before = np.r_[0, np.cumsum(alive)]
         start, stop = before[lists.start[units]], before[lists.stop[units]]
         lists = Stretches(start, stop, lists.groups[alive], lists.distances[alive], lists.threads)
-        return replace(self, lists=lists, group=group, weights=self.weights[units])
+        return replace(self, lists=lists, group=group, weights=self.weights[units], ends=None)
 
     def signatures(self) -> Floats:
         """For each query, a whole number that depends on its donors alone, summed exactly."""
@@ -103,7 +133,8 @@ class Neighborhoods:
         total = self.lists.gather(self.by_group(values))
         if self.leave_out:
             total -= values
-        return np.where(self.matched, total, np.nan)
+        total[~self.matched] = np.nan
+        return total
 
     @cached_property
     def mass(self) -> Floats:
@@ -115,6 +146,8 @@ class Neighborhoods:
 
     @cached_property
     def distance(self) -> Floats:
+        if self.ends is not None:
+            return self.ends[2]
         return self.lists.gather(self.by_group(self.weights), times_distance=True) / self.mass
 
     def mean(self, values: Floats) -> Floats:
@@ -142,7 +175,8 @@ class Neighborhoods:
         sizes, groups = np.bincount(self.group), lists.groups[entry]
         source, member = _ranges((np.cumsum(sizes) - sizes)[groups], sizes[groups])
         query, donor = queries[owner[source]], self._members[member]
-        return query, donor, self.weights[donor] / self.mass[query], lists.distances[entry[source]]
+        distance = self._distances(query, donor, entry[source])
+        return query, donor, self.weights[donor] / self.mass[query], distance
 
     @cached_property
     def _members(self) -> Ints:
@@ -165,6 +199,11 @@ def blocks_by_arm(
         first = np.isin(cohort.cluster, np.unique(cohort.cluster[donors])[::2])
         halves += [(queries & first, donors & ~first), (queries & ~first, donors & first)]
     return halves, False
+
+
+def _joined(parts: list[Any], dtype: type) -> Any:
+    """The lists are most of an analysis's memory, so a lone part is not copied."""
+    return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, dtype), *parts])
 
 
 def _ranges(starts: Ints, lengths: Ints) -> tuple[Ints, Ints]:

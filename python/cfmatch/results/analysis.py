@@ -94,7 +94,7 @@ class Analysis:
 
     @cached_property
     def target(self) -> Floats:
-        return self.wanted * ~self.dropped
+        return self.wanted * ~self.dropped if self.dropped.any() else self.wanted
 
     @cached_property
     def population(self) -> Population:
@@ -197,7 +197,9 @@ class Analysis:
 
         checks = conformal.calibration_rows(cohort, self.found.matched)
         placebo = self.find(self.embedding.points.z, own, checks, arm)
+        rmse = self.errors(own, arm, placebo).rmse
         errors = np.abs(cohort.y - placebo.mean(cohort.y))
-        errors /= scale(arm, self.errors(own, arm, placebo).rmse)
+        del placebo  # its arrays are as long as the cohort
+        errors /= scale(arm, rmse)
         multipliers = conformal.multipliers(cohort, own.propensity, errors, self.settings.level)
         return multipliers * scale(~arm, self.trust.rmse)

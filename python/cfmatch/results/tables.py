@@ -55,31 +55,35 @@ def _identities(cohort: Cohort) -> dict[str, Any]:
 
 def units_table(analysis: Analysis) -> pd.DataFrame:
     cohort, found, trust = analysis.cohort, analysis.found, analysis.trust
-    own = analysis.nuisances.own
-    counterfactual = np.where(trust.abstains, np.nan, found.mean(cohort.y))
-    effects = np.where(cohort.arm, 1, -1) * (cohort.y - counterfactual)
-    margin = analysis.conformal_margin()
-    widest = 1.0 if cohort.binary else np.inf
+    own, widest = analysis.nuisances.own, 1.0 if cohort.binary else np.inf
 
     def column(values: Floats) -> Floats:
         return in_input_order(cohort, values)
 
+    # The steps with large working arrays come first, while the table takes no room.
+    margin = column(analysis.conformal_margin())
+    status = _statuses(cohort, status_codes(analysis.matches, trust.abstains))
+    counterfactual = column(np.where(trust.abstains, np.nan, found.mean(cohort.y)))
+    outcome = column(cohort.y)
+    effects = column(np.where(cohort.arm, 1.0, -1.0)) * (outcome - counterfactual)
+    low = np.maximum(effects - margin, -widest)
+    high = np.minimum(effects + margin, widest, out=margin)
     columns = _identities(cohort) | {
-        "outcome": column(cohort.y),
+        "outcome": outcome,
         "mu0": column(own.mu[:, 0]),
         "mu1": column(own.mu[:, 1]),
         "propensity": column(own.propensity),
         "cate": column(analysis.nuisances.cate),
         "k": in_input_order(cohort, found.count, 0),
         "distance": column(found.distance),
-        "counterfactual": column(counterfactual),
-        "effect": column(effects),
-        "effect_low": column(np.maximum(effects - margin, -widest)),
-        "effect_high": column(np.minimum(effects + margin, widest)),
+        "counterfactual": counterfactual,
+        "effect": effects,
+        "effect_low": low,
+        "effect_high": high,
         "bias_bound": column(trust.bias_bound),
         "rmse": column(trust.rmse),
         "weight": in_input_order(cohort, analysis.headline.weights, 0.0),
-        "status": _statuses(cohort, status_codes(analysis.matches, trust.abstains)),
+        "status": status,
     }
     return _frame(columns, cohort.index)
 
