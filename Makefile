@@ -60,7 +60,7 @@ bench: bench-setup
 	$(BIN)/python benchmarks/designs.py
 	$(BIN)/python benchmarks/default_speed.py
 	$(BIN)/python benchmarks/trial_speed.py
-	$(BIN)/python benchmarks/report_speed.py
+	$(BIN)/python benchmarks/features.py --rows 1000 100000 --widths 20
 	$(BIN)/python benchmarks/quality.py $(if $(IHDP),--ihdp $(IHDP))
 
 .venv/.created:

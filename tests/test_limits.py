@@ -7,8 +7,9 @@ import sys
 
 import numpy as np
 import pytest
+from conftest import COVARIATES, simulate
 
-from cfmatch import InputError
+from cfmatch import InputError, design
 from cfmatch.kernels import Eligibility, cost, search
 
 # No request below could be met within these caps, so only a refusal ends well.
@@ -127,3 +128,14 @@ def test_the_limit_on_ties_agrees_with_the_answer_s_true_size(monkeypatch, decim
     monkeypatch.setattr(cost, "MAX_ENTRIES", 0.8 * entries)
     with pytest.raises(InputError, match="tie within the calipers"):
         search(queries, donors, 1, eligible=eligible)
+
+
+@pytest.mark.parametrize("caliper", [None, {"a": 3.0}])
+def test_exact_strata_bring_a_refused_design_within_the_limit(monkeypatch, caliper):
+    table = simulate(n=2_000).assign(site=np.arange(2_000) % 50)
+    options = {"treatment": "t", "covariates": COVARIATES, "geometry": "euclidean"}
+    monkeypatch.setattr(cost, "MAX_WORK", 2e6)
+    monkeypatch.setattr(cost, "MAX_ENTRIES", 1e5)
+    with pytest.raises(InputError, match="exact="):
+        design(table, **options, caliper=caliper)
+    assert len(design(table, **options, caliper=caliper, exact=["site"]).pairs) > 700

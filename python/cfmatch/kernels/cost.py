@@ -43,11 +43,8 @@ def require_affordable(
 
 def search_work(queries: Floats, donors: Floats, eligible: Eligibility | None) -> float:
     """About how many coordinates a search compares. Identical rows are searched once."""
-    rules = eligible or Eligibility(
-        *(np.zeros(len(z), np.intp) for z in (queries, donors)),
-        *(z[:, :0] for z in (queries, donors)),
-        np.empty(0),
-    )
+    ours, theirs = (np.zeros(len(z), np.intp) for z in (queries, donors))
+    rules = eligible or Eligibility(ours, theirs, queries[:, :0], donors[:, :0], np.empty(0))
     asking = _distinct(queries, rules.query_strata, rules.query_values)
     giving = _distinct(donors, rules.donor_strata, rules.donor_values)
     strata = np.r_[rules.query_strata[asking], rules.donor_strata[giving]]
@@ -103,7 +100,7 @@ def _distinct(points: Floats, strata: Ints, values: Floats) -> Ints:
 
 def _dimension(points: Floats, rows: Ints) -> float:
     """The dimensions that the points fill, from how fast their neighbours recede."""
-    sample = points[_spaced(rows, _PILOT_DONORS)]
+    sample = np.ascontiguousarray(points[_spaced(rows, _PILOT_DONORS)], dtype=float)
     asking, giving = sample[:_PILOT_QUERIES], sample[_PILOT_QUERIES:]
     if len(giving) < _PILOT_K:
         return points.shape[1]
