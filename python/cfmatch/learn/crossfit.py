@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from cfmatch._types import Floats, Ints
-from cfmatch.learn.training import Training, row_blocks
+from cfmatch.learn.training import Training, by_blocks, row_blocks
 from cfmatch.learn.workers import Workers
 
 _REFITS = 2
@@ -166,7 +166,7 @@ class Plan:
         model = self.learner.fit_rows(replace(self.data, seed=seed), np.flatnonzero(seen[folds]))
 
         def predict(rows: Ints) -> Floats:
-            return np.concatenate([model.predict(x[rows[part]]) for part in row_blocks(len(rows))])
+            return by_blocks(lambda part: model.predict(x[rows[part]]), len(rows))
 
         return _Fit(model, folds, {fold: predict(np.flatnonzero(folds == fold)) for fold in held})
 

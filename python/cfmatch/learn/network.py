@@ -91,7 +91,8 @@ def fit_network(data: Training, units: int, steps: int, more: Training | None = 
             penalty = noise * precision[group]
             inverse = lapack.dtrtri(lapack.dpotrf(gram + np.diag(penalty), lower=1)[0], lower=1)[0]
             determined = np.clip(1 - penalty * (inverse**2).sum(axis=0), 0, 1)
-            noise = max(residual @ residual / max(size - determined.sum(), size / 10), 1e-5)
+            freedom = max(size - determined.sum(), size / 10)
+            noise = max(float(residual @ residual / freedom), 1e-5)
             used, length = np.bincount(group, determined), np.bincount(group, theta**2)
             wanted = np.clip((used + 0.3) / (length + 3e-4), precision / 4, precision * 4)
             precision = np.where(learned, wanted, precision)

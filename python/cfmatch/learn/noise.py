@@ -6,7 +6,7 @@ import numpy as np
 
 from cfmatch._types import Bools, Floats, Ints
 from cfmatch.learn.linear import FREE, ridge
-from cfmatch.learn.training import Training, row_blocks
+from cfmatch.learn.training import Training, by_blocks
 
 _COLUMNS = 30
 
@@ -27,8 +27,10 @@ class Noise:
         return np.clip(design, -2.5, 2.5, out=design).T
 
     def __call__(self, x: Floats, arm: Bools, mean: Floats) -> Floats:
-        blocks = (self._design(x[rows], arm[rows], mean[rows]) for rows in row_blocks(len(x), 2048))
-        logs = np.concatenate([design @ self.coefficients for design in blocks])
+        def log_size(rows: slice) -> Floats:
+            return self._design(x[rows], arm[rows], mean[rows]) @ self.coefficients
+
+        logs = by_blocks(log_size, len(x), 2048)
         return np.exp(np.clip(logs, -1.1, 1.1, out=logs), out=logs)
 
     @classmethod

@@ -68,14 +68,14 @@ class Nuisances:
     @cached_property
     def cate(self) -> Floats:
         """From all rows for the default learner; a user's model might memorise them."""
+        refitted, effects = self.learning.outcome_model is None, np.empty(len(self.fitted))
 
-        def effect(rows: slice) -> Floats:
-            refitted = self.learning.outcome_model is None
+        def fill(rows: slice) -> None:
             mu = self.surfaces.predict(self.own.x[rows]).mean if refitted else self.own.mu[rows]
-            return np.diff(np.clip(mu, *self.limits))[:, 0]
+            effects[rows] = np.diff(np.clip(mu, *self.limits))[:, 0]
 
-        blocks = row_blocks(len(self.fitted))
-        return np.concatenate(self.learning.workers.map(effect, blocks, "Predicting the effects"))
+        self.learning.workers.map(fill, row_blocks(len(effects)), "Predicting the effects")
+        return effects
 
     @cached_property
     def _noise_shape(self) -> tuple[Noise, Floats]:

@@ -76,7 +76,8 @@ class _Design:
 
     def cross_products(self, factors: Floats, arms: Ints) -> tuple[Floats, Floats, Floats, Floats]:
         """Of the terms, scaled to unit SD: with each other, with the base; scales and support."""
-        keys = [term.tobytes() + arm.tobytes() for term, arm in zip(factors, arms, strict=True)]
+        spelled = np.column_stack([factors.reshape(len(arms), 12), arms])
+        keys = spelled.view(f"V{spelled.itemsize * 13}").ravel().tolist()
         new = [at for at, key in enumerate(keys) if key not in self.with_base]
         own, mixed = np.zeros((len(arms),) * 2), np.zeros((len(new), len(self.gram)))
         sums, squares, fourths = np.zeros((3, len(arms)))

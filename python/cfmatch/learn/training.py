@@ -1,5 +1,6 @@
 """The rows that one fit may see."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,6 +24,17 @@ def coarse(values: Floats) -> Floats:
 def row_blocks(rows: int, size: int = 8192) -> list[slice]:
     """Work done a block at a time stays in cache, and needs no copy of the whole."""
     return [slice(start, start + size) for start in range(0, max(rows, 1), size)]
+
+
+def by_blocks(work: Callable[[slice], Floats], rows: int, size: int = 8192) -> Floats:
+    """The blocks' results, end to end. A list of them would leave its memory with the thread."""
+    first, *others = row_blocks(rows, size)
+    head = work(first)
+    joined = np.empty((rows, *head.shape[1:]))
+    joined[first] = head
+    for block in others:
+        joined[block] = work(block)
+    return joined
 
 
 @dataclass(frozen=True)
