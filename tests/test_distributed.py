@@ -71,6 +71,7 @@ def untidy(n=900):
     return table.set_axis(table.index * 2 + 10)
 
 
+@pytest.mark.filterwarnings("ignore:The covariates tell the arm")
 @pytest.mark.parametrize(
     "options",
     [
@@ -78,15 +79,19 @@ def untidy(n=900):
         {"estimand": "ATE", "sampling_weights": "w", "outcome": "event", "k": 3},
         {"estimand": "ATO", "geometry": "counterfactual", "k": "bound", "epsilon": 0.1},
         {"estimand": "ATC", "propensity_model": "e", "estimator": "matching", "abstain": 0.4},
+        {"geometry": "propensity", "estimand": "ATE", "sampling_weights": "w", "k": 2},
+        {"geometry": Coordinates(["c"]), "propensity_model": 0.4, "outcome": "event"},
     ],
-    ids=["default", "weighted-binary", "overlap", "known-propensity"],
+    ids=["default", "weighted-binary", "overlap", "known-propensity", "blind", "steep-correction"],
 )
 def test_a_cohort_within_the_sample_gives_every_in_memory_number(client, options):
     table = untidy()
     options = {"covariates": [*COVARIATES, "site"], "missing": "drop", "folds": 3} | options
     ours, theirs = match(spread(table), **options), match(table, **options)
-    assert ours.conf_int == pytest.approx(theirs.conf_int, rel=1e-8)
-    assert_same(ours.estimates, theirs.estimates)
+    # No donor is from "island", so only a penalty of 1e-9 fixes that slope of a linear correction.
+    rtol = 1e-8 if theirs._analysis.settings.geometry.uses_outcomes else 1e-6
+    assert ours.conf_int == pytest.approx(theirs.conf_int, rel=rtol)
+    assert_same(ours.estimates, theirs.estimates, rtol=10 * rtol)
     assert_same(ours.units.compute(), theirs.units)
     assert_same(in_order(ours.pairs.compute()), in_order(theirs.pairs))
     assert_same(ours.balance(), theirs.balance().filter(regex="^(?!ks_)"))
@@ -145,6 +150,7 @@ def test_no_sampled_outcome_reaches_its_own_prediction(client):
     assert_same(after[["mu0", "mu1"]], before[["mu0", "mu1"]])
 
 
+@pytest.mark.filterwarnings("ignore:The covariates tell the arm")
 def test_rare_levels_gaps_and_empty_partitions_survive_sampling(client):
     table = simulate(7, 3000).assign(site="north", rare=0.0, order=range(3000))
     table.loc[::2, "site"] = "south"
@@ -157,6 +163,8 @@ def test_rare_levels_gaps_and_empty_partitions_survive_sampling(client):
     assert_same(ours.balance()[["smd_before"]], theirs.balance()[["smd_before"]])
     assert ours._study.sample.cohort.encoder.names == theirs._matches.cohort.encoder.names
     assert list(ours.units.compute().index) == list(range(750, 3000))
+    result = ours.analyze(data[data.order >= 750], "y", folds=3)
+    assert abs(result.estimate - (2 + table.a[table.t == 1].mean())) < 3 * result.std_error
 
 
 def test_a_design_is_frozen_and_its_fingerprint_follows_its_content(client):

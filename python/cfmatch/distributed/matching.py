@@ -115,7 +115,7 @@ class Cell:
         }
 
 
-USES = ("use", "use_squared", "use_answered", "reuse")
+USES = ("use", "use_squared", "use_answered", "use_answered_squared", "reuse")
 
 
 def match_cell(rows: Rows, context: Context) -> tuple[Rows, Rows]:
@@ -127,7 +127,7 @@ def match_cell(rows: Rows, context: Context) -> tuple[Rows, Rows]:
     own["signature"] = found.lists.gather(found.by_group(marks)).astype(np.uint64)
     own |= cell.judge() if "mu" in rows else {}
     answered = target * ~own.get("abstains", np.zeros(len(target), dtype=bool))
-    uses = [found.use(target), found.use(target, power=2), found.use(answered)]
+    uses = [found.use(each, power) for each in (target, answered) for power in (1, 2)]
     used = dict(zip(USES, [*uses, found.use(found.matched.astype(float))], strict=True))
     address = {"row": rows["row"], "to": home(context.starts, rows["row"])}
     return take(own | address, rows["own"]), take(used | address, used["reuse"] > 0)

@@ -29,8 +29,6 @@ from cfmatch.results.reporting import Shown
 from cfmatch.results.settings import ESTIMATORS, Settings
 from cfmatch.results.tables import estimate_row
 
-_CORRECTION = "On a Dask table, corrected matching uses the cross-fitted surfaces, not a line."
-
 
 class _Unavailable(InputError, AttributeError):
     """An attribute error too, so that `hasattr` answers truthfully."""
@@ -160,7 +158,8 @@ class DaskResult(AverageEffect, _Distributed):
         values |= {name: sums[name] for name in ("abstained", "unsupported")}
         found = [np.nan] * 4
         if values["answered"] >= 2:
-            among = effect(study.scored("answered").units, study.scored("answered").scores)
+            scored = study.scored("answered" if sums["abstained"] else "corrected")
+            among = effect(scored.units, scored.scores)
             found = [among.value, among.std_error, *among.interval(study.settings.level)]
         names = ("estimate", "std_error", "conf_low", "conf_high")
         values |= {f"answered_{name}": value for name, value in zip(names, found, strict=True)}
@@ -199,7 +198,7 @@ class DaskResult(AverageEffect, _Distributed):
             balance=self.balance(),
             matching=self._matching(self._fingerprint),
             support=self.support,
-            notes=(*cohort.notes, *[_CORRECTION] * (not settings.geometry.uses_outcomes)),
+            notes=cohort.notes,
         ).page()
 
 

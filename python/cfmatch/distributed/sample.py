@@ -61,15 +61,32 @@ def _witnesses(frame: pd.DataFrame, roles: Roles) -> Bools:
     return chosen
 
 
-def _thin(frames: Sequence[pd.DataFrame], roles: Roles, cuts: Hashes) -> pd.DataFrame:
-    frame = pd.concat([frame for frame in frames if len(frame)] or frames[:1])
-    drawn = frame[_KEY].to_numpy() <= cuts[frame[_ARM].to_numpy(dtype=int)]
-    return frame[drawn | _witnesses(frame, roles)]
+def _stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat([frame for frame in frames if len(frame)] or frames[:1])
 
 
-def _draw(part: Part, keys: Rows, roles: Roles, cuts: Hashes) -> pd.DataFrame:
+def _thin(frames: Sequence[pd.DataFrame], roles: Roles) -> pd.DataFrame:
+    frame = _stack(frames)
+    return frame[_witnesses(frame, roles)]
+
+
+def _is_drawn(frame: pd.DataFrame, cuts: Hashes) -> Bools:
+    return frame[_KEY].to_numpy() <= cuts[frame[_ARM].to_numpy(dtype=int)]
+
+
+def _draw(part: Part, keys: Rows, roles: Roles, cuts: Hashes) -> tuple[pd.DataFrame, pd.DataFrame]:
     added = {_KEY: keys["key"], _ARM: part.arm, _TWIN: part.twin, _WEIGHT: part.weights}
-    return _thin([pd.DataFrame(part.columns | added, copy=False)], roles, cuts)
+    frame = pd.DataFrame(part.columns | added)
+    return frame[_is_drawn(frame, cuts)], _thin([frame], roles)
+
+
+def _gather(source: Source, roles: Roles, cuts: Hashes) -> pd.DataFrame:
+    """The drawn rows go straight to the client, so that no worker has to hold them all."""
+    cluster, shared = source.cluster, source.cluster.share(roles)
+    both = source.each(_draw, source.keys, shared, cuts)
+    kept = cluster.keep([each[i] for each in both for i in (0, 1)])
+    witnesses = cluster.reduce(_thin, kept[1::2], shared)
+    return _stack([*cluster.fetch(kept[::2]), witnesses[~_is_drawn(witnesses, cuts)]]).sort_index()
 
 
 @dataclass(frozen=True)
@@ -90,12 +107,9 @@ class Sample:
         # Partitions may hold different categories, which joining them turns into plain values.
         declared = [n for n in roles.covariates if source.meta[n].dtype == "category"]
         roles = replace(roles, categorical=list(dict.fromkeys([*roles.categorical, *declared])))
-        shared = cluster.share(roles)
-        frame = cluster.reduce(_thin, source.each(_draw, source.keys, shared, cuts), shared, cuts)
-        notes = units.noted(source.left_out)
+        frame, notes = _gather(source, roles, cuts), units.noted(source.left_out)
         if len(frame) < sizes.sum():
-            arm = frame[_ARM].to_numpy(dtype=int)
-            drawn = frame[_KEY].to_numpy() <= cuts[arm]
+            arm, drawn = frame[_ARM].to_numpy(dtype=int), _is_drawn(frame, cuts)
             # A row that is here only as a witness stands for itself alone.
             others = sizes - np.bincount(arm[~drawn], minlength=2)
             frame[_WEIGHT] *= np.where(drawn, others[arm] / quotas[arm], 1.0)

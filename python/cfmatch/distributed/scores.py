@@ -1,6 +1,6 @@
 """Each estimator's score as sums over partitions, for the one inference routine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,6 +10,7 @@ from cfmatch._types import Floats, Ints, totals
 from cfmatch.distributed.matching import Context
 from cfmatch.distributed.tasks import Rows
 from cfmatch.inference.calibration import calibrate
+from cfmatch.inference.matching import Correction
 from cfmatch.inference.scores import Scores, aipw_weights
 from cfmatch.inference.variance import DIFFERENCE, Reduced
 from cfmatch.learn import in_arm
@@ -37,36 +38,53 @@ class Weighing:
     center: float  # taken from outcomes, or a large mean would cancel the squares' digits
     calibration: tuple[Floats, Floats] | None  # edges and values; None for a known propensity
 
+    @staticmethod
+    def uses(rows: Rows, estimator: str, kind: str = "") -> tuple[Floats, Floats]:
+        """Each unit's weight in a matching estimator's target, and its use as a donor."""
+        if estimator == "answered":
+            return rows["target"] * ~rows["abstains"], rows[f"use_answered{kind}"]
+        return rows["target"], rows[f"use{kind}"]
+
     def weights(self, rows: Rows, estimator: str) -> tuple[Floats, Floats]:
         """Each unit's weight in the target, and that of its outcome before normalising."""
         if estimator == "unadjusted":
             return rows["weight"], rows["weight"]
-        if estimator == "answered":
-            target = rows["target"] * ~rows["abstains"]
-            return target, target + rows["use_answered"]
         if estimator != "aipw":
-            return rows["target"], rows["target"] + rows["use"]
+            target, use = self.uses(rows, estimator)
+            return target, target + use
         fitted, cohort = self.calibration, self.context.cohort(rows)
         e = rows["e"] if fitted is None else fitted[1][_bins(fitted[0], rows)]
         return aipw_weights(cohort, e, self.context.estimand, estimated=fitted is not None)
 
 
+def effect_sums(target: Floats, effects: Floats) -> dict[str, Floats]:
+    return {"effects": target**2 @ np.nan_to_num(effects)[:, None] ** np.arange(3)}
+
+
 def score_sums(rows: Rows, weighing: Weighing, estimator: str) -> dict[str, Any]:
-    """The cross-products of the five terms that every influence is a combination of."""
+    """The cross-products of the seven terms that every influence is a combination of."""
     target, weights = weighing.weights(rows, estimator)
     arm, y, mu = rows["arm"], rows["y"] - weighing.center, rows["mu"] - weighing.center
     sides = np.column_stack([~arm, arm]) * weights[:, None]
-    first = np.column_stack([target[:, None] * mu, target, sides * (y - in_arm(mu, arm))[:, None]])
+    surfaces, residuals = target[:, None] * mu, y - in_arm(mu, arm)
     if estimator == "unadjusted":
-        first = np.column_stack([sides, target, sides * y[:, None]])
+        surfaces, residuals = sides, y
+    slopes = rows.get("slopes", np.zeros_like(mu))
+    first = np.column_stack([surfaces, target, sides * residuals[:, None], slopes])
     sums = {"first": first.sum(axis=0), "second": first.T @ first, "mass": sides.sum(axis=0)}
     sums |= {"squares": (sides**2).sum(axis=0), "events": rows["y"] @ sides}
+    sums["implied"] = np.sum(rows.get("implied", weights) ** 2)
     if estimator == "matching":
-        effects = np.nan_to_num(np.where(arm, 1, -1) * (rows["y"] - rows["counterfactual"]))
-        reuse = rows["use"] ** 2 + 2 * target * rows["use"] - rows["use_squared"]
-        sums["effects"] = target**2 @ effects[:, None] ** np.arange(3)
-        sums["noise"] = reuse @ rows["variance"]
+        sums |= effect_sums(target, np.where(arm, 1, -1) * (rows["y"] - rows["counterfactual"]))
+    if estimator == "matching" or "slopes" in rows:
+        use, squared = (weighing.uses(rows, estimator, kind)[1] for kind in ("", "_squared"))
+        sums["noise"] = (use**2 + 2 * target * use - squared) @ rows["variance"]
     return sums
+
+
+def _root(terms: Floats, second: Floats) -> Floats:
+    values, axes = np.linalg.eigh(terms.T @ second @ terms)
+    return (axes * np.sqrt(np.maximum(values, 0))).T
 
 
 @dataclass(frozen=True)
@@ -78,19 +96,24 @@ class Scored:
     @classmethod
     def of(cls, sums: dict[str, Any], weighing: Weighing, estimator: str) -> "Scored":
         first, mass, total = sums["first"], sums["mass"], sums["first"][2]
-        scale, observed = total / mass, sums["events"] / mass
+        scale, observed, none = total / mass, sums["events"] / mass, np.zeros((2, 2))
         if estimator == "unadjusted":
-            means = first[3:] / mass
-            terms = np.vstack([-np.diag(means), np.zeros(2), np.eye(2)]) / mass
+            means = first[3:5] / mass
+            terms = np.vstack([-np.diag(means), np.zeros(2), np.eye(2), none]) / mass
         else:
-            means = (first[:2] + scale * first[3:]) / total
-            terms = np.vstack([np.eye(2), -means, np.diag(scale)]) / total
-        values, axes = np.linalg.eigh(terms.T @ sums["second"] @ terms)
-        influence, extra = (axes * np.sqrt(np.maximum(values, 0))).T, 0.0
+            means = (first[:2] + scale * first[3:5]) / total
+            terms = np.vstack([np.eye(2), -means, np.diag(scale), none]) / total
         means = observed if estimator == "matching" else means + weighing.center
-        if estimator == "matching":  # Abadie and Imbens, as in `inference.matching`
-            effect = means @ DIFFERENCE
-            variance = (sums["effects"] @ [effect**2, -2 * effect, 1] + sums["noise"]) / total**2
-            extra = float(variance - np.sum(np.diff(influence) ** 2))
-        units = Reduced(_ARMS, observed, mass**2 / sums["squares"], weighing.context.blank.binary)
-        return cls(units, Scores(means, influence, mass * scale, extra), scale)
+        scores = Scores(means, _root(terms, sums["second"]), mass * scale)
+        units: Any = Reduced(
+            _ARMS, observed, mass**2 / sums["squares"], weighing.context.blank.binary
+        )
+        if "effects" in sums:  # Abadie and Imbens, as in `inference.matching`
+            gap = means @ DIFFERENCE
+            variance = (sums["effects"] @ [gap**2, -2 * gap, 1] + sums["noise"]) / total**2
+            own = np.sum(np.diff(scores.influence) ** 2)
+            terms[5:] = np.eye(2) / total
+            slopes = _root(terms, sums["second"]) - scores.influence
+            line = Correction(np.empty(0), slopes, sums["implied"] / sums["squares"].sum())
+            scores = line.allowed_for(units, replace(scores, extra_variance=float(variance - own)))
+        return cls(units, scores, scale)

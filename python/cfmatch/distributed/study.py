@@ -10,7 +10,7 @@ import pandas as pd
 from cfmatch import geometry
 from cfmatch.cohort import Roles
 from cfmatch.diagnostics.overlap import require_overlap
-from cfmatch.distributed import balance, embedding, matching, scores
+from cfmatch.distributed import balance, correction, embedding, matching, scores
 from cfmatch.distributed.cells import Plan, surround
 from cfmatch.distributed.embedding import Embedder, Models, Placing
 from cfmatch.distributed.sample import Sample, setting
@@ -186,9 +186,26 @@ class Study:
     def scored(self, estimator: str) -> scores.Scored:
         if estimator not in self._scored:
             parts = self.embedded[0] if estimator in ("aipw", "unadjusted") else self.matched
-            sums = self.total(scores.score_sums, parts, self.shared_weighing, estimator)
+            sums: dict[str, Any] = {}
+            if estimator in ("corrected", "answered") and not self.settings.geometry.uses_outcomes:
+                parts, sums = self._under_lines(estimator)
+            sums |= self.total(scores.score_sums, parts, self.shared_weighing, estimator)
             self._scored[estimator] = scores.Scored.of(sums, self.weighing, estimator)
         return self._scored[estimator]
+
+    def _under_lines(self, estimator: str) -> tuple[list[Lazy], dict[str, Any]]:
+        """The partitions under the linear correction, and the sums of the corrected effects."""
+        cluster, source, cells = self.cluster, self.source, self.cells
+        given = cluster.share(self.sample.cohort.encoder), self.shared_weighing, estimator
+        sums = cluster.reduce(add, source.each(correction.cross_products, self.matched, *given))
+        lines = cluster.share(correction.solve(sums))
+        parts = cluster.keep(source.each(correction.apply, self.matched, *given, lines))
+        asks = [task(correction.ask, cell, i, source.starts) for i, cell in enumerate(cells)]
+        asked = zip(cluster.route(asks, len(parts)), parts, strict=True)
+        answers = cluster.route([task(correction.answer, *each) for each in asked], len(cells))
+        both = zip(cells, answers, strict=True)
+        effects = [task(correction.corrected_effects, *each, self.shared_context) for each in both]
+        return parts, cluster.reduce(add, effects)
 
     @cached_property
     def balance(self) -> pd.DataFrame:

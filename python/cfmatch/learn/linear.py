@@ -141,19 +141,20 @@ def fit_logistic(x: Floats, arm: Floats, weights: Floats) -> Floats:
     return logistic(with_constant(x), arm, weights, np.r_[FREE, np.zeros(x.shape[1], dtype=int)])
 
 
+def shape_penalty(rows: int, columns: int) -> Floats:
+    penalty = 1e-9 * rows + max(0.0, 1 - rows / (5 * columns)) * columns
+    return np.diag(np.r_[0.0, np.full(columns, penalty)])
+
+
 def least_squares(x: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """The matrix that turns outcomes into coefficients, the constant first, and the leverages.
 
     The penalty depends on the shape alone, so no outcome can reach its own prediction. It is
     negligible until there are fewer than five rows to a column.
     """
-    rows, columns = x.shape
     design = with_constant(x)
-    penalty = 1e-9 * rows + max(0.0, 1 - rows / (5 * columns)) * columns
     weighted = design.T * (weights / weights.mean())
-    solver = np.linalg.solve(
-        weighted @ design + np.diag(np.r_[0.0, np.full(columns, penalty)]), weighted
-    )
+    solver = np.linalg.solve(weighted @ design + shape_penalty(*x.shape), weighted)
     return solver, np.minimum(np.einsum("ij,ji->i", design, solver), 1 - 1e-9)
 
 
