@@ -104,7 +104,7 @@ class Embedder:
         rows = keys | {"y": part.y, "weight": part.weights / self.mean_weight, "twin": part.twin}
         rows["blind"] = part.blind
         if self.roles.id is not None:
-            rows["id"] = part.columns[self.roles.id].to_numpy()
+            rows["id"] = part.columns[self.roles.id].to_numpy(copy=True)
         if len(part.arm):
             return rows | self._derive(part.columns, rows)
         blank = {name: np.zeros(1, rows[name].dtype) for name in ("row", "twin")}

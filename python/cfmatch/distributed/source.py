@@ -71,7 +71,8 @@ class Part:
         seen = {roles.id, roles.sampling_weights, *roles.coordinates} - {None}
         blind = _mix(twin + arm) + hash_columns(columns, seen)
         content = _mix(blind) + hash_columns(columns, {roles.outcome, roles.propensity} - {None})
-        labels = pd.Series(positions) if roles.id is None else whole[roles.id]
+        # A view would keep the whole partition in memory.
+        labels = pd.Series(positions) if roles.id is None else whole[roles.id].copy()
         return cls(
             columns, labels.set_axis(frame.index), left_out, arm, y, weights, twin, blind, content
         )
@@ -104,7 +105,7 @@ def _scan(frame: pd.DataFrame, roles: Roles) -> tuple[Any, Rows]:
     rows = {"row": part.rows, "arm": part.arm, "hash": part.content}
     if roles.id is not None:
         rows["hash"] = hash_columns(part.columns, [roles.id])
-        rows["id"] = part.columns[roles.id].to_numpy()
+        rows["id"] = part.columns[roles.id].to_numpy(copy=True)
     powers = np.array([totals(part.arm, part.weights**power, 2) for power in range(3)])
     sums = {"powers": powers, "blind": int(_mix(part.blind).sum())} | part.left_out
     return (len(frame), part.digest, sums), rows
