@@ -33,8 +33,15 @@ def add(parts: Sequence[dict[Any, Any]]) -> dict[Any, Any]:
     return {name: sum(part[name] for part in parts if name in part) for name in names}
 
 
+@dataclass(frozen=True)
+class _Packed:
+    """A pickle that each task opens. Arrays that Dask moves may be too misaligned for Rust."""
+
+    data: bytes
+
+
 def _run(work: Callable[..., Any], lengths: tuple[int | None, ...], *flat: Any) -> Any:
-    values = iter(flat)
+    values = (pickle.loads(each.data) if isinstance(each, _Packed) else each for each in flat)
     args = [next(values) if length is None else list(islice(values, length)) for length in lengths]
     with serial_blas():
         return work(*args)
@@ -84,7 +91,7 @@ class Cluster:
         import dask
 
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GB"}):
-            return self.keep([task(pickle.loads, cloudpickle.dumps(value))])[0]
+            return self.keep([task(_Packed, cloudpickle.dumps(value))])[0]
 
     def reduce(self, combine: Callable[..., Any], parts: list[Lazy], *args: Any) -> Any:
         """In a fixed tree, so that no sum depends on which task ends first."""
