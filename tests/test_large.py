@@ -40,7 +40,7 @@ def test_a_large_cohort_s_fits_keep_each_outcome_from_its_own_surfaces(monkeypat
     monkeypatch.setattr(crossfit, "_MANY_ROWS", 0)
     monkeypatch.setattr(crossfit, "_STACKED_ROWS", 400)
     monkeypatch.setattr(outcome, "_MANY_ROWS", 0)
-    monkeypatch.setattr(outcome, "_PILOT_ROWS", 150)
+    monkeypatch.setattr(outcome, "_START_ROWS", 150)
     rng = np.random.default_rng(0)
     x, arm, folds = rng.standard_normal((900, 2)), rng.random(900) < 0.5, rng.integers(4, size=900)
     truth = np.column_stack([x[:, 0] ** 2, x[:, 0] ** 2 + x[:, 1]])

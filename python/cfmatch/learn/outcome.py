@@ -17,7 +17,7 @@ from cfmatch.learn.unskew import Unskew
 _PILOT_ROUNDS = 3
 _ROUNDS = 6
 _MANY_ROWS = 30_000
-_PILOT_ROWS = 2500
+_START_ROWS = 2500  # past `_MANY_ROWS`, networks start on these and end on more
 _MOST_ROWS = 200_000
 _INDEX_COLUMNS = 60
 _NETWORK_COLUMNS = 12
@@ -73,12 +73,8 @@ def _weigh_by_precision(data: Training, pilot: Products, noise: Noise) -> Traini
 def _search(data: Training, binary: bool) -> tuple[Products, Training]:
     """The products, and all the rows, weighted by their precision."""
     search = data.search_sample()
-    # The large terms, which the pilot is after, show in few rows.
-    first = search.sample(_PILOT_ROWS) if len(data.y) > _MANY_ROWS else search
-    finder = ProductSearch(first)
-    pilot = finder.run(first, _PILOT_ROUNDS, averaged=0)
-    if first is not search:
-        finder.move_to(search, pilot)
+    finder = ProductSearch(search)
+    pilot = finder.run(search, _PILOT_ROUNDS, averaged=0)
     if not binary:
         data = _weigh_by_precision(data, pilot, Noise.fit(search, finder.fitted))
         search = data.search_sample()
@@ -102,7 +98,7 @@ def _fit(data: Training) -> Surfaces:
     inputs = Inputs.of(search.x, products, top)
     few, more = search, None
     if len(data.y) > _MANY_ROWS:
-        few, more = search.sample(_PILOT_ROWS), data.sample(2 * len(search.y))
+        few, more = search.sample(_START_ROWS), data.sample(2 * len(search.y))
 
     def grow(read: Callable[[Floats], Floats], sizes: Sequence[int], steps: int) -> list[Network]:
         first, last = replace(few, x=read(few.x)), more and replace(more, x=read(more.x))

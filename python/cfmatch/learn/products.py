@@ -194,12 +194,6 @@ class ProductSearch:
             self.fitted = in_arm(models[-1].predict(data.x), data.arm)
         return _average(models[-max(averaged, 1) :])
 
-    def move_to(self, data: Training, found: Products) -> None:
-        """Search other rows from now on."""
-        columns = np.ascontiguousarray(data.x.T)
-        self.vocabulary = replace(self.vocabulary, columns=columns, parent=self.vocabulary)
-        self.fitted = in_arm(found.predict(data.x), data.arm)
-
     def weigh(self, data: Training) -> Products:
         """Average over the terms found so far, on any rows."""
         return self._advance(self._design(data), settled=True)

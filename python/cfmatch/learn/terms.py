@@ -47,13 +47,10 @@ class Vocabulary:
 
     columns: Floats  # one row per covariate
     two_arms: bool
-    parent: "Vocabulary | None" = None  # of other rows, whose terms keep their meaning here
 
     @cached_property
     def _cuts(self) -> tuple[Floats, Ints]:
         """Knots halfway between neighbouring values, and the first position of each."""
-        if self.parent is not None:
-            return self.parent._cuts
         rows = self.columns.shape[1]
         knots, first = np.zeros((2, len(self.columns), _KNOTS))
         places = ((np.arange(_KNOTS) + 0.5) * rows / _KNOTS).astype(int)
