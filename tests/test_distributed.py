@@ -267,6 +267,16 @@ def test_a_table_outlives_the_result_that_made_it(client, table):
     assert client.compute(joined).result() == 3
 
 
+def test_a_shared_array_reaches_rust_aligned_after_moving_between_workers(client):
+    def aligned(value):
+        return all(array.flags.aligned for array in value)
+
+    cluster, (first, second) = tasks.Cluster(client), client.nthreads()
+    with dask.annotate(workers=first):
+        shared = cluster.share([np.zeros(size, kind) for size in (9999, 7) for kind in "?d"])
+    assert client.compute(tasks.task(aligned, shared), workers=second).result()
+
+
 @pytest.mark.heavy
 def test_killing_a_worker_mid_run_changes_nothing(tmp_path):
     simulate(10, 6000).to_parquet(tmp_path / "cohort.parquet")
