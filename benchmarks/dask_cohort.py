@@ -71,9 +71,9 @@ def timed(client, data, roles):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--columns", type=int, default=200)
-    parser.add_argument("--partition-rows", type=int, default=20_000)
+    parser.add_argument("--rows", type=int, default=800_000)
+    parser.add_argument("--columns", type=int, default=250)
+    parser.add_argument("--partition-rows", type=int, default=10_000)
     parser.add_argument("--memory", type=float, default=0.7, help="each of two workers' GB")
     parser.add_argument("--compare", action="store_true", help="also run in memory")
     parser.add_argument("--kill", action="store_true", help="run again, and kill a worker")
