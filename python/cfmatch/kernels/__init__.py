@@ -1,6 +1,6 @@
 """The one typed door to Rust."""
 
-from cfmatch._core import average_models, evaluate_terms, predict_terms
+from cfmatch._core import average_models, evaluate_terms, predict_terms, release_freed_memory
 from cfmatch.kernels.eligibility import Eligibility, Pairs
 from cfmatch.kernels.greedy import greedy
 from cfmatch.kernels.regret import counterfactual_distance, neighbor_regret
@@ -20,5 +20,6 @@ __all__ = [
     "neighbor_regret",
     "opposite_arm_knn",
     "predict_terms",
+    "release_freed_memory",
     "search",
 ]

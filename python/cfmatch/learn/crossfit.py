@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from cfmatch._types import Floats, Ints
+from cfmatch.kernels import release_freed_memory
 from cfmatch.learn.training import Training, by_blocks, row_blocks
 from cfmatch.learn.workers import Workers
 
@@ -209,6 +210,8 @@ def cross_fit_together(plans: Sequence[Plan], workers: Workers, label: str) -> l
     """In one queue, so that the later plans' fits fill the threads that the first leaves idle."""
     jobs = [partial(plan.run, at) for plan in plans for at in range(len(plan.jobs))]
     fits = iter(workers.map(call, jobs, label))
+    if len(plans[0].data.y) > _MANY_ROWS:
+        release_freed_memory()
     return [plan.finish([next(fits) for _ in plan.jobs]) for plan in plans]
 
 

@@ -148,7 +148,7 @@ def learners_for(cohort: Cohort, learning: Learning) -> tuple[Learner, Learner |
 def deal(cohort: Cohort, learning: Learning) -> tuple[Ints, ...]:
     repeats = learning.repeats or (2 if len(cohort.arm) <= 1200 else 1)
     seeds = np.random.SeedSequence(learning.seed).generate_state(repeats)
-    return tuple(deal_folds(cohort, learning.folds, int(seed)) for seed in seeds)
+    return tuple(deal_folds(cohort, learning.folds, int(seed)).astype(np.int8) for seed in seeds)
 
 
 def training_of(cohort: Cohort, learning: Learning) -> Training:

@@ -9,7 +9,7 @@ import numpy as np
 from cfmatch._types import Bools, Floats, Ints, totals
 from cfmatch.cohort import Cohort
 from cfmatch.errors import InputError
-from cfmatch.kernels import Stretches, search
+from cfmatch.kernels import Stretches, release_freed_memory, search
 from cfmatch.learn.training import row_blocks
 from cfmatch.neighbors.rules import Limits
 
@@ -60,7 +60,7 @@ class Neighborhoods:
         threads: int | None = None,
     ) -> "Neighborhoods":
         """For each block, a mask of queries and one of donors, find the k nearest and all ties."""
-        start, stop = np.zeros((2, len(queries)), dtype=np.int64)
+        start, stop = (np.zeros(len(queries), dtype=np.int64) for _ in range(2))
         group = np.zeros(len(weights), dtype=np.intp)
         groups: list[Ints] = []
         distances: list[Floats] = []
@@ -94,6 +94,7 @@ class Neighborhoods:
         """Long lists give up their distances, two thirds of their size, which few steps read."""
         if len(self.lists.distances) <= _KEPT_DISTANCES:
             return self
+        release_freed_memory()
         lists = replace(self.lists, distances=np.empty(0))
         return replace(self, lists=lists, ends=(points, queries, self.distance))
 

@@ -10,8 +10,19 @@ mod search;
 
 use pyo3::prelude::*;
 
+/// glibc keeps what each thread has freed, where a later, larger array cannot reuse it.
+#[pyfunction]
+fn release_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it hands back only pages that no allocation uses.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 #[pymodule]
 fn _core(m: &Bound<'_, PyModule>) -> PyResult<()> {
+    m.add_function(wrap_pyfunction!(release_freed_memory, m)?)?;
     learning::register(m)?;
     neighborhoods::register(m)?;
     optimal::register(m)?;
