@@ -91,7 +91,7 @@ class Cohort:
     @cached_property
     def twin_group(self) -> Ints:
         """A number shared by units with identical covariates, which the order keeps together."""
-        return np.cumsum(np.r_[False, (self.x[1:] != self.x[:-1]).any(axis=1)])
+        return np.cumsum(np.r_[False, (self.x[1:] != self.x[:-1]).any(axis=1)], dtype=np.int32)
 
     @property
     def blind_order(self) -> Ints:

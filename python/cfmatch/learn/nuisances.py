@@ -65,7 +65,7 @@ class Nuisances:
     dealings: tuple[Ints, ...]
     learning: Learning
 
-    @cached_property
+    @property
     def cate(self) -> Floats:
         """From all rows for the default learner; a user's model might memorise them."""
         refitted, effects = self.learning.outcome_model is None, np.empty(len(self.fitted))

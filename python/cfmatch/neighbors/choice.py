@@ -55,24 +55,26 @@ def _shortened(
     found: Neighborhoods, points: Points, nuisances: Nuisances, queries: Queries, rules: Rules
 ) -> Neighborhoods:
     # The bound looks at distances alone; "auto" looks at how far the predictions are apart.
-    by_gap, weights = rules.k == "auto", found.weights
-    donors, asking = np.zeros((found.group.max() + 1, 3)), np.zeros((len(queries.z), 3))
+    by_gap, weights, served = rules.k == "auto", found.weights, found.matched
+    donors, asking = np.zeros((found.group.max() + 1, 3)), np.zeros((served.sum(), 3))
     donors[:, 0], donors[:, 1] = found.by_group(weights), found.by_group(weights**2)
     noise = nuisances.noise
     if by_gap:
         mass = donors[:, 0]
         donors[:, 2] = found.by_group(weights * nuisances.fitted) / np.where(mass > 0, mass, 1)
-        asking[:, 0] = queries.target
+        asking[:, 0] = queries.target[served]
     else:  # Eq. 15, multiplied through by w²
         noise = noise * np.square(points.arm_weights)
-    asking[:, 1] = np.where(queries.arm, noise[1], noise[0])
+    asking[:, 1] = np.where(queries.arm[served], noise[1], noise[0])
     if found.leave_out:
-        asking[:, 2] = weights
-    lists, _ = found.lists.shorten(
+        asking[:, 2] = weights[served]
+    lists = found.lists
+    shorter, _ = replace(lists, start=lists.start[served], stop=lists.stop[served]).shorten(
         donors,
         asking,
         slope=0.0 if by_gap else 1.0,
         offset=0.0 if by_gap else 2 * (rules.epsilon or 0.0),
         tolerance=points.tolerance,
     )
-    return replace(found, lists=lists)
+    lists.stop[served] = shorter.stop  # in place: nothing else has seen these lists yet
+    return found

@@ -141,7 +141,7 @@ class Neighborhoods:
     def mass(self) -> Floats:
         return self._total(self.weights)
 
-    @cached_property
+    @property
     def count(self) -> Ints:
         return np.nan_to_num(self._total(np.ones(len(self.group)))).astype(np.int64)
 

@@ -13,6 +13,7 @@ from cfmatch.errors import InputError
 from cfmatch.geometry import Embedding, Propensity
 from cfmatch.inference.scores import Scores
 from cfmatch.inference.variance import design_effects, effect, effective_sizes, log_ratio
+from cfmatch.kernels import release_freed_memory
 from cfmatch.report.matching import MatchingSummary, shaped_by
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.matches import Matches
@@ -61,20 +62,22 @@ def units_table(analysis: Analysis) -> pd.DataFrame:
         return in_input_order(cohort, values)
 
     # The steps with large working arrays come first, while the table takes no room.
-    margin = column(analysis.conformal_margin())
+    margin, cate = column(analysis.conformal_margin()), column(analysis.nuisances.cate)
+    count, weight = in_input_order(cohort, found.count, 0), analysis.headline.weights
     status = _statuses(cohort, status_codes(analysis.matches, trust.abstains))
     counterfactual = column(np.where(trust.abstains, np.nan, found.mean(cohort.y)))
     outcome = column(cohort.y)
     effects = column(np.where(cohort.arm, 1.0, -1.0)) * (outcome - counterfactual)
     low = np.maximum(effects - margin, -widest)
     high = np.minimum(effects + margin, widest, out=margin)
+    release_freed_memory()
     columns = _identities(cohort) | {
         "outcome": outcome,
         "mu0": column(own.mu[:, 0]),
         "mu1": column(own.mu[:, 1]),
         "propensity": column(own.propensity),
-        "cate": column(analysis.nuisances.cate),
-        "k": in_input_order(cohort, found.count, 0),
+        "cate": cate,
+        "k": count,
         "distance": column(found.distance),
         "counterfactual": counterfactual,
         "effect": effects,
@@ -82,7 +85,7 @@ def units_table(analysis: Analysis) -> pd.DataFrame:
         "effect_high": high,
         "bias_bound": column(trust.bias_bound),
         "rmse": column(trust.rmse),
-        "weight": in_input_order(cohort, analysis.headline.weights, 0.0),
+        "weight": in_input_order(cohort, weight, 0.0),
         "status": status,
     }
     return _frame(columns, cohort.index)
