@@ -5,6 +5,7 @@ from cfmatch.api import design, match
 from cfmatch.arms_api import match_arms
 from cfmatch.compare import compare_geometries, evaluate
 from cfmatch.errors import CfmatchError, CfmatchWarning, InputError, OverlapError
+from cfmatch.media import Image, Series, Text
 from cfmatch.results import ArmsResult, Design, Representation, Result, TrialResult
 from cfmatch.results.saving import load
 from cfmatch.trial_api import pretrain, trial_cate
@@ -14,10 +15,13 @@ __all__ = [
     "CfmatchError",
     "CfmatchWarning",
     "Design",
+    "Image",
     "InputError",
     "OverlapError",
     "Representation",
     "Result",
+    "Series",
+    "Text",
     "TrialResult",
     "compare_geometries",
     "datasets",
