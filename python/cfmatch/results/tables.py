@@ -49,7 +49,7 @@ def _identities(cohort: Cohort) -> dict[str, Any]:
     left_out = in_input_order(cohort, np.zeros_like(cohort.arm), True)
     treated = in_input_order(cohort, cohort.arm, False)
     return {
-        "id": cohort.ids.array.copy(),
+        "id": cohort.ids.take(np.arange(cohort.n_input)).array,
         "treated": pd.arrays.BooleanArray(treated, left_out) if left_out.any() else treated,
     }
 
@@ -62,6 +62,7 @@ def units_table(analysis: Analysis) -> pd.DataFrame:
         return in_input_order(cohort, values)
 
     # The steps with large working arrays come first, while the table takes no room.
+    identities = _identities(cohort)
     margin, cate = column(analysis.conformal_margin()), column(analysis.nuisances.cate)
     count, weight = in_input_order(cohort, found.count, 0), analysis.headline.weights
     status = _statuses(cohort, status_codes(analysis.matches, trust.abstains))
@@ -70,8 +71,9 @@ def units_table(analysis: Analysis) -> pd.DataFrame:
     effects = column(np.where(cohort.arm, 1.0, -1.0)) * (outcome - counterfactual)
     low = np.maximum(effects - margin, -widest)
     high = np.minimum(effects + margin, widest, out=margin)
+    vars(analysis.nuisances).pop("own_noise", None)  # cached for the steps above
     release_freed_memory()
-    columns = _identities(cohort) | {
+    columns = identities | {
         "outcome": outcome,
         "mu0": column(own.mu[:, 0]),
         "mu1": column(own.mu[:, 1]),
