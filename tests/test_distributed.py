@@ -11,10 +11,12 @@ import pandas as pd
 import pytest
 from conftest import COVARIATES, match, simulate
 from distributed import Client, LocalCluster
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import cfmatch
 from cfmatch import InputError
 from cfmatch.distributed import tasks
+from cfmatch.distributed.source import hash_columns
 from cfmatch.geometry import Coordinates
 
 LOOPBACK = {
@@ -138,6 +140,86 @@ def test_partitions_and_row_order_change_no_number_even_among_identical_rows(cli
     assert 600 <= len(sample.arm) < 630
     assert np.average(sample.arm, weights=sample.weights) == pytest.approx(table.t.mean())
     assert_same(first.estimates, second.estimates, rtol=1e-9)
+
+
+def rare_arm(n):
+    table, rng = simulate(0, n), np.random.default_rng(5)
+    table["e"] = 1 / (1 + np.exp(4 - 0.6 * table.a))
+    table["t"] = (rng.random(n) < table.e).astype(int)
+    table["y"] = np.where(table.t, table.m1, table.m0) + 2 * rng.standard_normal(n)
+    return table
+
+
+def test_a_rare_arm_s_rows_count_in_full_towards_its_surface(client):
+    table = rare_arm(30_000)
+    with bounded(2000):
+        cate = match(spread(table), folds=3).predict(table[:2000]).cate
+    assert np.sqrt(np.mean((cate - (table.m1 - table.m0)[:2000]) ** 2)) < 0.3
+
+
+@pytest.mark.parametrize("model", [None, LinearDiscriminantAnalysis()], ids=["default", "lda"])
+def test_the_propensity_has_the_table_s_share_even_if_its_model_takes_no_weights(client, model):
+    table = rare_arm(8000)
+    with bounded(400), dask.config.set({"cfmatch.cell-rows": 8000}):
+        result = match(spread(table), propensity_model=model, folds=3, k=1)
+        propensity = result.units.propensity.compute()
+    drawn = table.index.isin(result._study.sample.rows)
+    for rows in (drawn & (table.t == 0), ~drawn):
+        assert propensity[rows].mean() == pytest.approx(table.e[rows].mean(), rel=0.25)
+
+
+@pytest.mark.parametrize("kind", ["int64", "Int64", "uint64", object, "datetime64[ns]"])
+def test_a_huge_value_has_its_own_hash_in_any_partition(kind):
+    values = np.random.default_rng(0).integers(1, 2**62, 100)
+    step = 10_000 if kind == "datetime64[ns]" else 1
+    column = pd.Series(np.r_[values, values + step, 7]).astype(kind)
+    whole = hash_columns({"id": column}, ["id"])
+    alone = [hash_columns({"id": column[i : i + 1]}, ["id"])[0] for i in column.index]
+    assert list(whole) == alone
+    assert len(set(alone)) == len(column)
+
+
+def test_a_huge_id_repeated_in_another_partition_is_refused(client):
+    table = simulate(0, 400).assign(name=np.random.default_rng(0).integers(1, 2**62, 400))
+    for first in range(6):
+        table.loc[350, "name"] = table.name[first]
+        with (
+            bounded(100),
+            pytest.raises(InputError, match=r"repeats \d+ in 1 row .at position 350"),
+        ):
+            cfmatch.design(spread(table, 4), id="name", **ROLES)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"estimand": "ATE"}, {"estimand": "ATO", "propensity_model": "e"}],
+    ids=["fitted", "known-propensity"],
+)
+def test_identical_rows_get_the_in_memory_neighbours_and_limits(client, options):
+    table = simulate(0, 500)
+    table[COVARIATES] = table[COVARIATES].round().clip(-1, 1)
+    ours, theirs = (match(data, folds=3, **options) for data in (spread(table), table))
+    assert_same(ours.units.compute(), theirs.units)
+    assert_same(in_order(ours.pairs.compute()), in_order(theirs.pairs))
+
+
+def test_a_geometry_that_parts_identical_rows_in_memory_parts_them_alike(client):
+    table = simulate(0, 500)
+    table[COVARIATES] = table[COVARIATES].round().clip(-1, 1)
+    ours, theirs = (match(data, folds=3, geometry="prognostic") for data in (spread(table), table))
+    assert_same(in_order(ours.pairs.compute()), in_order(theirs.pairs))
+    assert_same(ours.estimates, theirs.estimates)
+
+
+def test_empty_partitions_change_no_number_of_an_analysed_design(client, table):
+    pieces = [table[:0], table[:150], table[:0], table[150:], table[:0]]
+    data = dd.from_map(lambda i: pieces[i], range(5), meta=table[:0])
+    ours, theirs = (cfmatch.design(d, **ROLES).analyze(d, "y", folds=3) for d in (data, table))
+    assert_same(ours.estimates, theirs.estimates)
+    assert_same(ours.units.compute(), theirs.units)
+    assert_same(in_order(ours.pairs.compute()), in_order(theirs.pairs))
+    assert_same(ours.balance(), theirs.balance().filter(regex="^(?!ks_)"))
+    assert_same(ours.predict(data).compute(), theirs.predict(table))
 
 
 def test_no_sampled_outcome_reaches_its_own_prediction(client):

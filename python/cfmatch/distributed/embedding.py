@@ -31,6 +31,7 @@ class Placing:
     encoder: Encoder
     place: Callable[[Predicted], Floats]
     space: Space  # a few thousand of the sample's points
+    pools: bool  # whether identical rows share one point
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ class Models:
 
     @classmethod
     def of(cls, sample: Sample, nuisances: Nuisances) -> "Models":
-        own, pooled = nuisances.own, pool_identical(sample.cohort, nuisances).own
+        judge = pool_identical(sample.cohort, nuisances)
+        own, pooled = nuisances.own, judge.own
         bare = nuisances.take(np.zeros(len(sample.rows), dtype=bool))
         none = type(nuisances.surfaces.out_of_fold)(np.empty(0), np.empty(0))
         surfaces, assignment = (
@@ -51,7 +53,7 @@ class Models:
             for fit in (bare.surfaces, bare.assignment)
         )
         bare = replace(bare, surfaces=surfaces or bare.surfaces, assignment=assignment)
-        vars(bare)["_noise_shape"] = nuisances._noise_shape
+        vars(bare)["_noise_shape"] = judge._noise_shape
         by_row = {"at": sample.rows, "mu": own.mu, "spread": own.spread, "e": own.propensity}
         by_twin = {"at": sample.twin, "mu": pooled.mu, "e": pooled.propensity}
         return cls(bare, *(take(each, np.argsort(each["at"])) for each in (by_row, by_twin)))
@@ -62,12 +64,10 @@ class Models:
         cate, mu, spread, e = new.mu[:, 1] - new.mu[:, 0], new.mu, new.spread, new.propensity.copy()
         hit, found = _look_up(self.own, rows["row"])
         mu[hit], spread[hit], e[hit] = found["mu"], found["spread"], found["e"]
-        # Identical rows share one point, whichever of them were drawn.
+        # Identical rows share one prediction, whichever of them were drawn.
         pooled = Predicted(x, mu.copy(), spread, e.copy())
         hit, found = _look_up(self.pooled, rows["twin"])
-        pooled.mu[hit] = found["mu"]
-        if known is None:
-            pooled.propensity[hit] = found["e"]
+        pooled.mu[hit], pooled.propensity[hit] = found["mu"], found["e"]
         noise = [self.nuisances.noise_at(pooled, np.full(len(x), arm)) for arm in (False, True)]
         columns = {"mu": mu, "spread": spread, "e": e, "cate": cate, "pooled": pooled.mu}
         return pooled, columns | {"noise": np.column_stack(noise)}
@@ -119,6 +119,8 @@ class Embedder:
             known = roles.propensity
             chance = None if known is None else units.read_propensity(columns[known])
             predicted, derived = self.models.predict(x, chance, rows)
+            if not placing.pools:
+                predicted = replace(predicted, mu=derived["mu"], propensity=derived["e"])
         if placing.encoder is not self.encoder:  # a design's, learned on its own sample
             predicted = replace(predicted, x=placing.encoder.encode_columns(columns)[0])
         given = [units.read_complete(columns[name]) for name in roles.coordinates]

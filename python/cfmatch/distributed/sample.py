@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cfmatch._checks import require_whole
-from cfmatch._types import Bools, Ints
+from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort import Cohort, Roles, units
 from cfmatch.cohort.levels import factorize
 from cfmatch.cohort.numbers import numbers_if_any
@@ -92,6 +92,7 @@ def _gather(source: Source, roles: Roles, cuts: Hashes) -> pd.DataFrame:
 @dataclass(frozen=True)
 class Sample:
     cohort: Cohort  # its weights restore the arms' shares
+    stands_for: Floats  # in each arm, the table's units for each one drawn
     rows: Ints  # each of its units' position in the whole table
     twin: Hashes
     lowest: Rows  # the lowest keys of each arm, in order
@@ -108,11 +109,12 @@ class Sample:
         declared = [n for n in roles.covariates if source.meta[n].dtype == "category"]
         roles = replace(roles, categorical=list(dict.fromkeys([*roles.categorical, *declared])))
         frame, notes = _gather(source, roles, cuts), units.noted(source.left_out)
+        stands_for = np.ones(2)
         if len(frame) < sizes.sum():
             arm, drawn = frame[_ARM].to_numpy(dtype=int), _is_drawn(frame, cuts)
             # A row that is here only as a witness stands for itself alone.
-            others = sizes - np.bincount(arm[~drawn], minlength=2)
-            frame[_WEIGHT] *= np.where(drawn, others[arm] / quotas[arm], 1.0)
+            stands_for = (sizes - np.bincount(arm[~drawn], minlength=2)) / np.maximum(quotas, 1)
+            frame[_WEIGHT] *= np.where(drawn, stands_for[arm], 1.0)
             roles = replace(roles, sampling_weights=_WEIGHT)
             notes.append(f"Models were fitted on {len(frame):,} of the {sizes.sum():,} units.")
         try:
@@ -124,7 +126,7 @@ class Sample:
             raise type(error)(f"{error} {where}") from None
         cohort = replace(cohort, notes=(*notes, *cohort.notes))
         rows, twin = frame.index.to_numpy()[cohort.rows], frame[_TWIN].to_numpy()[cohort.rows]
-        return cls(cohort, rows, twin, lowest, frame.iloc[:1].copy())
+        return cls(cohort, stands_for, rows, twin, lowest, frame.iloc[:1].copy())
 
     def cuts(self, count: int) -> Hashes:
         """The key in each arm that `count` of its units do not exceed, as far as they were kept."""

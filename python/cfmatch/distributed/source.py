@@ -10,11 +10,24 @@ import pandas as pd
 from cfmatch._types import Bools, Floats, Ints, totals
 from cfmatch.cohort import Roles, units
 from cfmatch.cohort.levels import read_levels
-from cfmatch.cohort.numbers import numbers_if_any, read_numbers
+from cfmatch.cohort.numbers import _EXACT_IN_FLOAT, Numbers, numbers_if_any, read_numbers
 from cfmatch.cohort.order import Hashes, _mix
 from cfmatch.cohort.table import Columns, Table
 from cfmatch.distributed.tasks import Cluster, Lazy, Rows, add, take, task
 from cfmatch.errors import InputError
+
+
+def _hash_numbers(column: pd.Series, numbers: Numbers) -> Hashes:
+    """An origin is the partition's own, so no value may be rounded by way of it."""
+    values, present, kind = numbers.in_user_units(), ~numbers.missing, column.dtype.kind
+    if kind in "Mm":
+        values = column.to_numpy(dtype=f"{kind}8[us]").view("i8") / 1e6 / numbers.per_unit
+    elif numbers.origin and numbers.per_unit == 1:
+        values[present] = column[present].to_numpy(dtype=float)
+    hashes = np.where(present, values.view("u8"), np.uint64(1))
+    if (big := np.abs(values) >= _EXACT_IN_FLOAT).any():  # add the digits that a float drops
+        hashes[big] += _mix(np.array([int(v) % 2**64 for v in column[big].tolist()], np.uint64))
+    return hashes
 
 
 def hash_columns(columns: Columns, names: Iterable[Hashable]) -> Hashes:
@@ -24,7 +37,7 @@ def hash_columns(columns: Columns, names: Iterable[Hashable]) -> Hashes:
         column = columns[name]
         categories = isinstance(column.dtype, pd.CategoricalDtype)
         if not categories and (numbers := numbers_if_any(column)) is not None:
-            values = np.where(numbers.missing, np.uint64(1), numbers.in_user_units().view("u8"))
+            values = _hash_numbers(column, numbers)
         else:
             levels = read_levels(column)
             names_hashed = pd.util.hash_array(np.array(levels.names, dtype=object))

@@ -13,12 +13,13 @@ from cfmatch.diagnostics.overlap import require_overlap
 from cfmatch.distributed import balance, correction, embedding, matching, scores
 from cfmatch.distributed.cells import Plan, surround
 from cfmatch.distributed.embedding import Embedder, Models, Placing
+from cfmatch.distributed.fitting import fit_sample
 from cfmatch.distributed.sample import Sample, setting
 from cfmatch.distributed.source import Source
 from cfmatch.distributed.tasks import Cluster, Lazy, add, task
 from cfmatch.errors import InputError
 from cfmatch.inference.conformal import _CALIBRATION_ROWS
-from cfmatch.results.analysis import Analysis, learn
+from cfmatch.results.analysis import Analysis
 from cfmatch.results.settings import Settings
 
 _GEOMETRIES = (
@@ -86,7 +87,7 @@ class Study:
             assert isinstance(chosen, geometry.Blind)
             embedded = chosen.embed_blind(cohort, settings.learning)
         else:
-            nuisances = learn(cohort, settings)
+            nuisances = fit_sample(sample, settings)
             require_overlap(cohort, nuisances.own.propensity, settings.estimand)
             embedded = chosen.embed(cohort, nuisances)
             analysis = Analysis(cohort, settings, nuisances, embedded)
@@ -95,8 +96,8 @@ class Study:
             raise refuse(what, f"Use at most {_MOST_COORDINATES}")
         assert embedded.place is not None
         space = embedding.thinned(embedded.points, cohort.weights, 50_000)
-        placing = design.placing if design else Placing(cohort.encoder, embedded.place, space)
-        return cls(source, sample, settings, placing, analysis)
+        placing = Placing(cohort.encoder, embedded.place, space, isinstance(chosen, geometry.Auto))
+        return cls(source, sample, settings, design.placing if design else placing, analysis)
 
     @property
     def cluster(self) -> Cluster:
