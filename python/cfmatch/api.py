@@ -62,7 +62,7 @@ def match(
             the current client, and gives a `DaskResult`, which has part of a result's members.
         treatment: The column that holds the two arms.
         outcome: A numeric or 0/1 column.
-        covariates: Columns measured before treatment.
+        covariates: Columns measured before treatment, by name or as `Text`, `Image` or `Series`.
         treated: The treated arm's label, unless the treatment is 0/1 or boolean.
         categorical: Numeric covariates that are categories.
         id: A column of unique identifiers. Without it, ids are row positions.
@@ -184,7 +184,7 @@ def _with_defaults(data: Any, **options: Any) -> SimpleNamespace:
 
 
 def _roles(given: SimpleNamespace, coordinates: Sequence[Hashable]) -> Roles:
-    return Roles(
+    roles = Roles(
         given.treatment,
         given.outcome,
         given.covariates,
@@ -199,6 +199,9 @@ def _roles(given: SimpleNamespace, coordinates: Sequence[Hashable]) -> Roles:
         given.exact,
         tuple(given.caliper or ()),
     )
+    if is_dask(given.data):
+        roles.refuse_media("on a Dask table")
+    return roles
 
 
 def _read(
@@ -206,7 +209,7 @@ def _read(
 ) -> Cohort:
     geometry.check_ready()
     roles = _roles(given, geometry.columns if coordinates is None else coordinates)
-    cohort = Cohort.from_table(given.data, roles, given.threads)
+    cohort = Cohort.from_table(given.data, roles, given.threads, given.progress)
     if coordinates is None and (points := geometry.read(given.data)) is not None:
         cohort = dataclasses.replace(cohort, coordinates=points[cohort.rows])
     return cohort

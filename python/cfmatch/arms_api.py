@@ -73,6 +73,7 @@ def match_arms(
     roles = Roles(
         treatment, outcome, covariates, None, categorical, id, missing, sampling_weights, cluster
     )
+    roles.refuse_media("in match_arms")
     with serial_blas():
         arms = Arms.from_table(data, roles, control, known, learning.smallest_arm)
         nuisances = fit_arms(arms, learning)

@@ -44,7 +44,7 @@ def pretrain(
 
     Args:
         history: A pandas, polars or Arrow table of units that were never treated.
-        covariates: Columns measured before a treatment would start.
+        covariates: Columns measured before a treatment would start; also `Text`, `Image`, `Series`.
         surrogates: Earlier outcomes, numeric or 0/1. They may have gaps.
         outcome: The outcome that matters, numeric or 0/1.
         method: `"auto"`, or `"linear"`, its part that needs no torch; the paper's `"prediction"`,
@@ -78,7 +78,9 @@ def pretrain(
                 f"{error}\nOr pass method='linear', which needs no torch."
             ) from error
     with serial_blas():
-        past = History.from_table(history, covariates, surrogates, outcome, categorical, missing)
+        past = History.from_table(
+            history, covariates, surrogates, outcome, categorical, missing, threads, progress
+        )
         effort = Effort(seed, device, Workers(threads, progress))
         return Representation(
             fit_history(past, method, size, index, surrogate_weight, epochs, effort)

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cfmatch._types import Bools, Floats
+from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort.levels import Levels, read_levels
 from cfmatch.cohort.numbers import Numbers, numbers_if_any, read_numbers
 from cfmatch.cohort.text import read_text
+from cfmatch.cohort.vectors import VectorCoding
 from cfmatch.errors import InputError
+from cfmatch.media import Media
 
 
 @dataclass(frozen=True)
@@ -140,13 +142,26 @@ class LevelCoding:
             yield name, (codes == code).astype(np.float64)
 
 
-Coding = NumberCoding | LevelCoding
+Coding = NumberCoding | LevelCoding | VectorCoding
 
 
 @dataclass(frozen=True)
 class Covariate:
     coding: Coding
     raw: np.ndarray
+    ranks: Ints | None = None  # of the rows, where `raw` has several columns
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def embed(
+        cls, media: Media, column: pd.Series, threads: int | None, progress: bool | None
+    ) -> "Covariate":
+        return cls(*VectorCoding.learn(media, column, threads, progress))
+
+    @property
+    def key(self) -> np.ndarray:
+        """One number a row, which orders the rows."""
+        return self.raw if self.ranks is None else self.ranks.astype(np.float64)
 
     @classmethod
     def read(cls, name: Hashable, column: pd.Series, categorical: bool) -> "Covariate":
@@ -172,6 +187,8 @@ class Covariate:
 
     @property
     def missing(self) -> Bools:
+        if isinstance(self.coding, VectorCoding):
+            return self.key < 0
         if isinstance(self.coding, NumberCoding):
             return np.isnan(self.raw)
         return self.raw == len(self.coding.levels) - self.coding.has_missing

@@ -11,7 +11,7 @@ import pandas as pd
 from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort import units
 from cfmatch.cohort.coding import Covariate
-from cfmatch.cohort.encoder import Encoder
+from cfmatch.cohort.encoder import Blocks, Encoder, blocks_of
 from cfmatch.cohort.matrix import build_matrix
 from cfmatch.cohort.order import Hashes, canonical_order, number_clusters
 from cfmatch.cohort.roles import Roles
@@ -57,11 +57,13 @@ class Cohort:
                 value.flags.writeable = False
 
     @classmethod
-    def from_table(cls, data: Any, roles: Roles, threads: int | None = 1) -> "Cohort":
+    def from_table(
+        cls, data: Any, roles: Roles, threads: int | None = 1, progress: bool | None = None
+    ) -> "Cohort":
         """Check a pandas, polars or Arrow table, and put its units in canonical order."""
         table = Table.read(data, roles.used)
         # The working arrays are freed before the covariates are copied.
-        fields = _read_units(table, roles, threads)
+        fields = _read_units(table, roles, threads, progress)
         n_input, covariate_names = len(table.index), fields["roles"].covariates
         ids = pd.RangeIndex(n_input) if roles.id is None else table.columns[roles.id]
         covariates = pd.DataFrame(
@@ -88,6 +90,17 @@ class Cohort:
         listed = [c for c in self.encoder.kept if c.name in self.given_roles.covariates]
         return int(self.encoder.columns[: sum(len(c.names) for c in listed)].sum())
 
+    @property
+    def blocks(self) -> Blocks:
+        return blocks_of(self.encoder.embedded)
+
+    def embedded(self) -> Iterator[tuple[str, Floats, Bools]]:
+        """Each embedded covariate's name, its columns of `x`, and where it is missing."""
+        for coding, start in self.encoder.embedded:
+            stop = start + coding.width
+            missing = self.x[:, stop] > 0 if coding.has_missing else np.zeros_like(self.arm)
+            yield str(coding.name), self.x[:, start:stop], missing
+
     @cached_property
     def twin_group(self) -> Ints:
         """A number shared by units with identical covariates, which the order keeps together."""
@@ -105,9 +118,15 @@ class Cohort:
         """Every covariate, level and missingness indicator, in the user's units."""
         for i, coding in enumerate(self.encoder.codings):
             yield from coding.features(self.covariates.iloc[:, i].take(self.rows))
+        for name, block, missing in self.embedded():
+            # One number that any change in the vector moves, and that stays well away from 0.
+            mark = np.einsum("ij,j->i", block**2 + block + 1, 1 + np.arange(block.shape[1]) ** 0.5)
+            yield name, np.where(missing, np.nan, mark)
 
 
-def _read_units(table: Table, roles: Roles, threads: int | None) -> dict[str, Any]:
+def _read_units(
+    table: Table, roles: Roles, threads: int | None, progress: bool | None
+) -> dict[str, Any]:
     columns, notes = units.select_units(table.columns, roles)
 
     def optional(name: Hashable | None, read: Callable[[pd.Series], Any]) -> Any:
@@ -129,8 +148,11 @@ def _read_units(table: Table, roles: Roles, threads: int | None) -> dict[str, An
         last = [] if cluster is None else [number_clusters(cluster, hashes, keys)]
         return canonical_order(hashes, keys + last, columns.get(roles.id))
 
+    media = {each.column: each for each in roles.media}
     covariates = [
-        Covariate.as_shares(name, columns[name], arm)
+        Covariate.embed(media[name], columns[name], threads, progress)
+        if name in media
+        else Covariate.as_shares(name, columns[name], arm)
         if name in strata.fine
         else Covariate.read(name, columns[name], name in roles.categorical)
         for name in roles.covariates

@@ -10,7 +10,10 @@ from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort.coding import Coding, Covariate
 from cfmatch.cohort.table import Columns, Table
 from cfmatch.cohort.threads import in_threads
+from cfmatch.cohort.vectors import VectorCoding
 from cfmatch.errors import InputError
+
+Blocks = tuple[tuple[int, int], ...]  # where each embedding starts and stops in x
 
 MAX_COLUMNS = 50_000
 MAX_CELLS = 2_000_000_000
@@ -41,6 +44,11 @@ class Encoder:
     def scale(self) -> Floats:
         return self._units()[1] * self.sd
 
+    @property
+    def embedded(self) -> list[tuple[VectorCoding, int]]:
+        """Each embedded covariate that varies, and its first column."""
+        return embedded(self.kept, self.columns)
+
     def transform(self, table: Any) -> tuple[Floats, Bools]:
         """Encode new rows, flagging those with a level or a gap that the cohort never had."""
         return self.encode_columns(Table.read(table, [c.name for c in self.codings]).columns)
@@ -66,6 +74,19 @@ class Encoder:
         return np.array([unit for coding in self.kept for unit in coding.units])[self.columns].T
 
 
+def embedded(codings: Sequence[Coding], columns: Bools) -> list[tuple[VectorCoding, int]]:
+    edges = np.cumsum([0, *(len(coding.names) for coding in codings)])
+    return [
+        (coding, int(columns[:edge].sum()))
+        for coding, edge in zip(codings, edges, strict=False)
+        if isinstance(coding, VectorCoding)
+    ]
+
+
+def blocks_of(found: Sequence[tuple[VectorCoding, int]]) -> Blocks:
+    return tuple((start, start + coding.width) for coding, start in found if coding.width)
+
+
 def encode(
     covariates: Sequence[Covariate], columns: Bools, order: Ints, threads: int | None = 1
 ) -> Floats:
@@ -89,14 +110,19 @@ def encode(
     return x
 
 
-def standardize(x: Floats) -> tuple[Floats, Floats]:
-    """Give every column mean 0 and SD 1 in place, and return what they were."""
+def standardize(x: Floats, wholes: Blocks = ()) -> tuple[Floats, Floats]:
+    """Give every column mean 0 and SD 1 in place, and return what they were.
+
+    Each of `wholes` gets a total variance of 1 instead, and so weighs as much as one column.
+    """
     mean = sum(np.einsum("ij->j", x[rows]) for rows in _blocks(x)) / np.float64(len(x))
     squares = np.zeros(x.shape[1])
     for rows in _blocks(x):
         x[rows] -= mean
         squares += np.einsum("ij,ij->j", x[rows], x[rows])
     sd = np.sqrt(squares / len(x))
+    for start, stop in wholes:
+        sd[start:stop] = np.sqrt(squares[start:stop].sum() / len(x))
     x /= sd
     return np.asarray(mean), sd
 
@@ -111,9 +137,11 @@ def _check_size(covariates: Sequence[Covariate], rows: int) -> None:
     width = sum(widths.values())
     if width > MAX_COLUMNS or rows * width > MAX_CELLS:
         widest = max(widths, key=widths.__getitem__)
+        vectors = [c.coding.name for c in covariates if isinstance(c.coding, VectorCoding)]
+        mergeable = widths[widest] > 2 and widest not in vectors
         merge = f"merge levels of {widest!r}, which takes {widths[widest]:,} columns, or "
         raise InputError(
             f"The covariates encode to {rows:,} rows by {width:,} columns, "
             f"{rows * width * 8 / 1e9:,.1f} GB. The limits are {MAX_COLUMNS:,} columns and "
-            f"{MAX_CELLS:,} cells: {merge * (widths[widest] > 2)}use fewer rows or covariates."
+            f"{MAX_CELLS:,} cells: {merge * mergeable}use fewer rows or covariates."
         )

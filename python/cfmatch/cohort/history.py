@@ -14,7 +14,7 @@ from cfmatch.cohort.matrix import build_matrix
 from cfmatch.cohort.numbers import read_numbers
 from cfmatch.cohort.order import canonical_order
 from cfmatch.cohort.redundancy import refuse_wild_values
-from cfmatch.cohort.roles import Roles, as_names
+from cfmatch.cohort.roles import Roles, as_names, split_media
 from cfmatch.cohort.table import Columns, Table
 from cfmatch.cohort.wording import listed
 from cfmatch.errors import InputError
@@ -68,9 +68,11 @@ class History:
         outcome: Hashable,
         categorical: Sequence[Hashable],
         missing: str,
+        threads: int | None = None,
+        progress: bool | None = None,
     ) -> "History":
         names, covariates = as_names("surrogates", surrogates), as_names("covariates", covariates)
-        _refuse_clashes(covariates, names, outcome)
+        _refuse_clashes(split_media(covariates)[0], names, outcome)
         # The outcome decides which rows count, as a treatment does elsewhere.
         roles = Roles(outcome, None, covariates, categorical=categorical, missing=missing)
         columns, notes = units.select_units(Table.read(data, [*roles.used, *names]).columns, roles)
@@ -78,7 +80,13 @@ class History:
         if len(y) < _FEWEST_ROWS:
             raise InputError(f"The history has {len(y)} rows. It needs at least {_FEWEST_ROWS}.")
         responses = np.column_stack([*(_read_surrogate(columns, name) for name in names), y])
-        read = [Covariate.read(n, columns[n], n in roles.categorical) for n in roles.covariates]
+        media = {each.column: each for each in roles.media}
+        read = [
+            Covariate.embed(media[n], columns[n], threads, progress)
+            if n in media
+            else Covariate.read(n, columns[n], n in roles.categorical)
+            for n in roles.covariates
+        ]
         matrix = build_matrix(
             read, None, lambda hashes: canonical_order(hashes, [*responses.T], None)
         )

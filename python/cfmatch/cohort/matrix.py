@@ -7,13 +7,14 @@ from itertools import compress
 import numpy as np
 
 from cfmatch._types import Bools, Floats, Ints
-from cfmatch.cohort.coding import Covariate
-from cfmatch.cohort.encoder import Encoder, encode, standardize
+from cfmatch.cohort.coding import Coding, Covariate
+from cfmatch.cohort.encoder import Encoder, blocks_of, embedded, encode, standardize
 from cfmatch.cohort.order import Hashes, hash_rows
 from cfmatch.cohort.redundancy import informative_columns, refuse_wild_values
 from cfmatch.cohort.separation import one_arm_levels, refuse_separation
 from cfmatch.cohort.sorting import dense_ranks
 from cfmatch.cohort.threads import in_threads
+from cfmatch.cohort.vectors import VectorCoding
 from cfmatch.cohort.wording import counted, listed
 from cfmatch.errors import InputError
 
@@ -46,17 +47,16 @@ def build_matrix(
         refuse_separation(kept, arm)
 
     def arrange(columns: Bools) -> tuple[Hashes, Ints, Floats, Floats, Floats]:
-        hashes = hash_rows(in_threads(dense_ranks, [c.raw for c in kept], threads))
+        hashes = hash_rows(in_threads(dense_ranks, [c.key for c in kept], threads))
         order = sort(hashes)
         x = encode(kept, columns, order, threads)
-        return hashes, order, x, *standardize(x)
+        wholes = blocks_of(embedded([c.coding for c in kept], columns))
+        return hashes, order, x, *standardize(x, wholes)
 
     # Collinearity is judged on sorted rows too, so that no rounding depends on the input's order.
     columns = np.ones(sum(len(covariate.coding.names) for covariate in kept), dtype=bool)
     hashes, order, x, mean, sd = arrange(columns)
-    names = [name for covariate in kept for name in covariate.coding.names]
-    refuse_wild_values(x, names, ranges=1 / sd)  # as coded, every column runs from 0 to 1
-    informative = informative_columns(x, mean, [covariate.coding for covariate in kept])
+    informative = _informative(x, mean, sd, [covariate.coding for covariate in kept])
     needed = [own.any() for own in informative]
     collinear = [c.coding.name for c, need in zip(kept, needed, strict=True) if not need]
     if not all(own.all() for own in informative):
@@ -70,9 +70,26 @@ def build_matrix(
     lonely, lonely_notes = (
         (np.zeros(len(x), bool), []) if arm is None else one_arm_levels(kept, arm)
     )
-    notes = [
+    notes = [note for covariate in covariates for note in covariate.notes]
+    notes += [
         f"Left out {counted(len(names), 'covariate')} {why}: {listed(names)}."
         for names, why in [(constant, "with no variation"), (collinear, "collinear with others")]
         if names
     ]
     return Matrix(x, encoder, order, hashes, lonely[order], notes + lonely_notes)
+
+
+def _informative(x: Floats, mean: Floats, sd: Floats, codings: Sequence[Coding]) -> list[Bools]:
+    """For each covariate, which columns to keep. An embedding is kept whole, unexamined."""
+    whole = [isinstance(coding, VectorCoding) for coding in codings]
+    plain = [coding for coding in codings if not isinstance(coding, VectorCoding)]
+    if any(whole):
+        at = ~np.repeat(whole, [len(coding.names) for coding in codings])
+        x, mean, sd = x[:, at], mean[at], sd[at]
+    names = [name for coding in plain for name in coding.names]
+    refuse_wild_values(x, names, ranges=1 / sd)  # as coded, every column runs from 0 to 1
+    found = iter(informative_columns(x, mean, plain) if plain else ())
+    return [
+        np.ones(len(coding.names), dtype=bool) if skipped else next(found)
+        for coding, skipped in zip(codings, whole, strict=True)
+    ]

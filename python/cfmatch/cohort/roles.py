@@ -7,6 +7,7 @@ from itertools import combinations
 
 from cfmatch.cohort.wording import listed
 from cfmatch.errors import InputError
+from cfmatch.media import Media
 
 _LISTS = ("covariates", "categorical", "coordinates", "exact", "caliper")
 _SINGLES = ("treatment", "outcome", "id", "sampling_weights", "cluster", "propensity")
@@ -29,8 +30,12 @@ class Roles:
     coordinates: Sequence[Hashable] = ()
     exact: Sequence[Hashable] = ()
     caliper: Sequence[Hashable] = ()
+    media: tuple[Media, ...] = ()  # the covariates that are embedded; `covariates` names them too
 
     def __post_init__(self) -> None:
+        names, media = split_media(self.covariates)
+        object.__setattr__(self, "covariates", names)
+        object.__setattr__(self, "media", (*self.media, *media))
         for role in _LISTS:
             object.__setattr__(self, role, as_names(role, getattr(self, role)))
         for role in _SINGLES:
@@ -48,7 +53,17 @@ class Roles:
                 f"categorical= names {listed(strays)}, but covariates= does not. "
                 "List a categorical covariate in both."
             )
+        for role in ("categorical", "coordinates", "exact", "caliper"):
+            if both := [m.column for m in self.media if m.column in getattr(self, role)]:
+                raise InputError(f"Column {listed(both)} is embedded. Take it out of {role}=.")
         self._refuse_clashes()
+
+    def refuse_media(self, where: str) -> None:
+        if self.media:
+            raise InputError(
+                f"Text, Image and Series covariates ({listed(m.column for m in self.media)}) do "
+                f"not work {where}. Use cfmatch.match on two arms of a table in memory."
+            )
 
     @property
     def used(self) -> tuple[Hashable, ...]:
@@ -73,6 +88,14 @@ class Roles:
                         f"Column {name!r} is given in both {first}= and {second}=. "
                         "It cannot play both parts: take it out of one."
                     )
+
+
+def split_media(covariates: object) -> tuple[tuple[Hashable, ...], tuple[Media, ...]]:
+    """Every covariate's column, and the covariates that are embedded."""
+    given = as_names("covariates", covariates)
+    media = tuple(each for each in given if isinstance(each, Media))
+    names = [each.column if isinstance(each, Media) else each for each in given]
+    return as_names("covariates", names), media
 
 
 def _check_name(role: str, name: object) -> None:

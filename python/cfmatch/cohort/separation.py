@@ -7,6 +7,7 @@ import numpy as np
 
 from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort.coding import Covariate, LevelCoding, NumberCoding
+from cfmatch.cohort.vectors import VectorCoding
 from cfmatch.cohort.wording import counted, listed
 from cfmatch.errors import InputError
 
@@ -64,7 +65,7 @@ def _separation(covariate: Covariate, arm: Bools) -> tuple[str, float]:
         if missing.mean() > 0.5:
             return "", 0.0
         raw, arm = raw[~missing], arm[~missing]
-    if arm.all() or not arm.any():
+    if arm.all() or not arm.any() or isinstance(coding, VectorCoding):
         return "", 0.0
     if isinstance(coding, LevelCoding):
         control, treated = _count_by_arm(raw, arm, len(coding.levels))
@@ -102,13 +103,17 @@ def _groupings(covariate: Covariate) -> list[tuple[Ints, list[str]]]:
     if isinstance(coding, LevelCoding):
         return [(raw, coding.level_names)]
     gap = f"{coding.name} (missing)"
-    if coding.span and _is_binary(raw[_GLANCE], coding) and _is_binary(raw, coding):
+    if isinstance(coding, NumberCoding) and _has_two_values(raw, coding):
         ends = (coding.origin + coding.low + np.array([0, coding.span])) / coding.per_unit
         codes = np.where(covariate.missing, 2, raw > coding.low)
         return [(codes, [*(f"{coding.name}={end:g}" for end in ends), gap])]
     if coding.has_missing:
         return [(covariate.missing.astype(np.int8), [f"{coding.name} (not missing)", gap])]
     return []
+
+
+def _has_two_values(raw: np.ndarray, coding: NumberCoding) -> bool:
+    return bool(coding.span) and _is_binary(raw[_GLANCE], coding) and _is_binary(raw, coding)
 
 
 def _is_binary(values: np.ndarray, coding: NumberCoding) -> bool:

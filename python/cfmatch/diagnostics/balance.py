@@ -12,6 +12,7 @@ from cfmatch._types import Bools, Floats
 from cfmatch.cohort import Cohort
 from cfmatch.cohort.threads import in_threads
 from cfmatch.diagnostics.ecdf import ks_distances
+from cfmatch.diagnostics.media import arm_score
 from cfmatch.diagnostics.terms import Terms, balance_terms, is_indicator
 from cfmatch.learn import serial_blas
 
@@ -100,6 +101,7 @@ def balance_table(
     """One row per covariate, level or missingness indicator, scaled by the unmatched sample.
 
     The weights in `after` include the sampling weights. Those named "matched" get their means.
+    An embedded covariate has one row, for its score for the arm, and adds the `auc_` columns.
     """
     require_flag("squares", squares)
     require_flag("interactions", interactions)
@@ -135,10 +137,19 @@ def balance_table(
         measured = in_threads(measure, batches, threads)
     finally:
         abandoned.set()  # after Ctrl-C, a long batch must not run on
+    for name, block, missing in cohort.embedded():
+        seen = ~missing[units]
+        if block.shape[1]:
+            stages = {stage: each[seen] for stage, each in weights.items()}
+            score, aucs = arm_score(block[units[seen]], arm[seen], stages)
+            measured.append([(name, _compare(score, weigh(seen), estimand) | aucs)])
+        if missing.any():
+            measured.append([(f"{name} (missing)", _compare(~seen * 1.0, everyone, estimand))])
     names, rows = zip(*(row for batch in measured for row in batch), strict=True)
     means = ["mean_treated", "mean_control"]
     means += [f"{mean}_matched" for mean in means if "matched" in after]
     measures = [f"{kind}_{stage}" for kind in ("smd", "variance_ratio", "ks") for stage in weights]
+    measures += [f"auc_{stage}" for stage in weights if cohort.blocks]
     index = pd.Index(list(names), name="covariate", tupleize_cols=False)
     table = pd.DataFrame(list(rows), index=index, columns=[*means, *measures])
     table.attrs["dates"] = [

@@ -9,6 +9,7 @@ from cfmatch._types import Floats
 from cfmatch.cohort import Cohort
 from cfmatch.errors import InputError
 from cfmatch.learn import Learning, Nuisances, Predicted
+from cfmatch.learn.heads import Heads, condense
 from cfmatch.neighbors import Points
 
 
@@ -51,10 +52,23 @@ class Leading:
         return self.place(replace(rows, x=rows.x[:, : self.columns]))
 
 
+@dataclass(frozen=True)
+class Condensed:
+    """Places rows by their ordinary columns and their heads' coordinates."""
+
+    place: Callable[[Predicted], Floats]
+    heads: Heads
+
+    def __call__(self, rows: Predicted) -> Floats:
+        return self.place(replace(rows, x=self.heads(rows.x)))
+
+
 class Blind(Geometry):
     """A geometry that needs no outcome, and no model of one."""
 
     uses_outcomes = False
+    # It would overfit an embedding's many columns, so it reads their treatment head instead.
+    condenses: ClassVar[bool] = False
 
     def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding:
         return self.embed_blind(cohort, nuisances.learning)
@@ -63,11 +77,18 @@ class Blind(Geometry):
         """On the listed covariates: as in MatchIt, a rule's column does not join the distance."""
         listed = cohort.listed_columns
         if listed >= cohort.x.shape[1]:
-            return self._locate(cohort, learning)
+            return self._condense(cohort, learning)
         if not listed:
             raise InputError("Every column in covariates= is constant. List one that varies.")
-        found = self._locate(replace(cohort, x=cohort.x[:, :listed]), learning)
+        found = self._condense(replace(cohort, x=cohort.x[:, :listed]), learning)
         return replace(found, place=found.place and Leading(found.place, listed))
+
+    def _condense(self, cohort: Cohort, learning: Learning) -> Embedding:
+        if not (self.condenses and cohort.blocks):
+            return self._locate(cohort, learning)
+        heads, x = condense(cohort, outcomes=False)
+        found = self._locate(replace(cohort, x=x), learning)
+        return replace(found, place=found.place and Condensed(found.place, heads))
 
     @abstractmethod
     def _locate(self, cohort: Cohort, learning: Learning) -> Embedding: ...

@@ -44,6 +44,7 @@ class Mahalanobis(Blind):
     """Distance in units of the pooled within-arm covariance."""
 
     name = "mahalanobis"
+    condenses = True
 
     def _locate(self, cohort: Cohort, learning: Learning) -> Embedding:
         x, arm, weights = cohort.x, cohort.arm, cohort.weights

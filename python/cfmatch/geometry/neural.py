@@ -140,6 +140,7 @@ class PropensityNet(Trained, Blind):
 
     sparsity: float = 0.5
     name = "propensity_net"
+    condenses = True
 
     def _locate(self, cohort: Cohort, learning: Learning) -> Embedding:
         layout, data = (cohort.x.shape[1], *self.hidden, 1), [cohort.x, cohort.arm.astype(float)]

@@ -35,6 +35,7 @@ class Propensity(Blind):
 
     scale: str = "probability"
     name = "propensity"
+    condenses = True
 
     def __post_init__(self) -> None:
         require_choice("scale", self.scale, ("probability", "logit"))

@@ -9,6 +9,7 @@ from cfmatch.cohort import Cohort
 from cfmatch.inference.scores import Scores, corrected
 from cfmatch.inference.variance import effect
 from cfmatch.learn import in_arm
+from cfmatch.learn.heads import condense
 from cfmatch.learn.linear import least_squares
 from cfmatch.neighbors import Neighborhoods
 
@@ -28,14 +29,15 @@ class Correction:
         mu, influence = np.zeros((2, len(use), 2))
         weights = target + use
         implied = weights.copy()
+        x = condense(cohort, outcomes=True)[1] if cohort.blocks else cohort.x
         for arm in (0, 1):
             if not (at := (cohort.arm == arm) & (use > 0)).any():
                 continue
-            solver, leverage = least_squares(cohort.x[at], use[at])
+            solver, leverage = least_squares(x[at], use[at])
             line = solver @ cohort.y[at]
-            mu[:, arm] = line[0] + cohort.x @ line[1:]
+            mu[:, arm] = line[0] + x @ line[1:]
             # Through the slopes, a donor's outcome also reaches whatever imbalance is left.
-            imbalance = np.where(cohort.arm == arm, -use, target) @ cohort.x
+            imbalance = np.where(cohort.arm == arm, -use, target) @ x
             implied[at] += imbalance @ solver[1:]
             reach = implied[at] / np.sqrt(1 - leverage) - weights[at]
             influence[at, arm] = reach * (cohort.y[at] - mu[at, arm]) / target.sum()

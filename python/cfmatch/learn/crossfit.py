@@ -11,6 +11,7 @@ import numpy as np
 
 from cfmatch._types import Floats, Ints
 from cfmatch.kernels import release_freed_memory
+from cfmatch.learn.heads import Heads
 from cfmatch.learn.training import Training, by_blocks, row_blocks
 from cfmatch.learn.workers import Workers
 
@@ -36,6 +37,17 @@ class Blend(Protocol):
 
 
 @dataclass(frozen=True)
+class OnHeads:
+    """A model of the coordinates that the heads give the embeddings."""
+
+    heads: Heads
+    model: Model
+
+    def predict(self, x: Floats) -> Floats:
+        return self.model.predict(self.heads(x))
+
+
+@dataclass(frozen=True)
 class Learner:
     """How to fit members and, if there are several, how to blend them."""
 
@@ -45,8 +57,12 @@ class Learner:
     most_rows: int | None = None  # a fit is given no more, sampled by arm
     # Corrects a model, given all its rows (without covariates) and the sample that it saw.
     unsample: Callable[[Any, Training, Training], Model] | None = None
+    heads: bool = False  # reads embeddings through heads, trained on each fit's own rows
 
     def fit_rows(self, data: Training, rows: Ints) -> Model:
+        if self.heads and data.blocks:
+            heads, coded = Heads.fit(data.take(rows))
+            return OnHeads(heads, self.fit_rows(coded, np.arange(len(rows))))
         if self.most_rows is None or len(rows) <= self.most_rows:
             return self.fit(data.take(rows))
         whole = data.bare().take(rows)

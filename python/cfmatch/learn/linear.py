@@ -142,7 +142,7 @@ def fit_logistic(x: Floats, arm: Floats, weights: Floats) -> Floats:
 
 
 def shape_penalty(rows: int, columns: int) -> Floats:
-    penalty = 1e-9 * rows + max(0.0, 1 - rows / (5 * columns)) * columns
+    penalty = 1e-9 * rows + max(0.0, 1 - rows / (5 * max(columns, 1))) * columns
     return np.diag(np.r_[0.0, np.full(columns, penalty)])
 
 

@@ -153,7 +153,8 @@ def deal(cohort: Cohort, learning: Learning) -> tuple[Ints, ...]:
 
 def training_of(cohort: Cohort, learning: Learning) -> Training:
     efficiency = float(1 / np.mean(cohort.weights**2))
-    return Training(cohort.x, cohort.arm, cohort.y, cohort.weights, learning.seed, efficiency)
+    data = Training(cohort.x, cohort.arm, cohort.y, cohort.weights, learning.seed, efficiency)
+    return replace(data, blocks=cohort.blocks, outcome=cohort.y) if cohort.blocks else data
 
 
 def assemble(

@@ -122,4 +122,4 @@ def _stack(data: Training, members: Floats) -> Mixture:
     return Mixture(simplex_weights(own - data.y[:, None], data.weights))
 
 
-OUTCOME_LEARNER = Learner(_fit, _stack, most_rows=_MOST_ROWS)
+OUTCOME_LEARNER = Learner(_fit, _stack, most_rows=_MOST_ROWS, heads=True)

@@ -98,4 +98,6 @@ def _stack(data: Training, members: Floats) -> LogitMixture:
     return LogitMixture(mixture)
 
 
-PROPENSITY_LEARNER = Learner(_fit, _stack, nested=False, most_rows=_MOST_ROWS, unsample=_unsample)
+PROPENSITY_LEARNER = Learner(
+    _fit, _stack, nested=False, most_rows=_MOST_ROWS, unsample=_unsample, heads=True
+)

@@ -45,6 +45,8 @@ class Training:
     weights: Floats
     seed: int
     efficiency: float = 1.0  # how much of a row each is worth, under unequal sampling weights
+    blocks: tuple[tuple[int, int], ...] = ()  # where embeddings start and stop in x
+    outcome: Floats | None = None  # for their heads, whatever the target `y` is
 
     @property
     def information(self) -> Floats:
@@ -53,7 +55,8 @@ class Training:
 
     def take(self, rows: Bools | Ints | slice) -> "Training":
         x, arm, y, weights = self.x[rows], self.arm[rows], self.y[rows], self.weights[rows]
-        return replace(self, x=x, arm=arm, y=y, weights=weights)
+        outcome = None if self.outcome is None else self.outcome[rows]
+        return replace(self, x=x, arm=arm, y=y, weights=weights, outcome=outcome)
 
     def search_sample(self) -> "Training":
         """Enough rows to find a model's form, which costs far more per row than weighing it."""

@@ -8,6 +8,7 @@ import numpy as np
 from cfmatch._types import Bools, Floats
 from cfmatch.cohort.coding import LevelCoding
 from cfmatch.cohort.history import History, Schema
+from cfmatch.cohort.vectors import VectorCoding
 from cfmatch.encoders import Network
 from cfmatch.errors import InputError
 from cfmatch.trial import published
@@ -72,7 +73,8 @@ def reference_from(model: Pretrained, table: Any) -> History:
     """The rows for diagnostics, from the table that `model` was learned on."""
     ours = model.schema
     levels = [c.name for c in ours.encoder.codings if isinstance(c, LevelCoding)]
-    past = History.from_table(table, ours.covariates, ours.surrogates, ours.outcome, levels, "drop")
+    covariates = [c.media if isinstance(c, VectorCoding) else c.name for c in ours.encoder.codings]
+    past = History.from_table(table, covariates, ours.surrogates, ours.outcome, levels, "drop")
 
     def moments(schema: Schema) -> Floats:
         return np.r_[schema.center, schema.scale, schema.encoder.center, schema.encoder.scale]

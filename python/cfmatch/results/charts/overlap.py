@@ -6,6 +6,7 @@ import numpy as np
 
 from cfmatch._types import Floats, Ints, totals
 from cfmatch.geometry import Propensity
+from cfmatch.learn.heads import condense
 from cfmatch.learn.linear import expit, fit_logistic
 from cfmatch.report.plots import Axis, Chart, Layer, layer, short
 from cfmatch.report.plots.chart import BLUE, INK, ORANGE, RED, named_axis
@@ -84,8 +85,9 @@ def of_design(design: "Design") -> Chart:
         score = design._embedding.points.z[:, 0]
         chance = score if geometry.scale == "probability" else expit(score)
         return _mirrored(design._matches, chance, "that was matched on")
-    slopes = fit_logistic(cohort.x, cohort.arm.astype(float), cohort.weights)
-    chance = expit(slopes[0] + cohort.x @ slopes[1:])
+    x = condense(cohort, outcomes=False)[1] if cohort.blocks else cohort.x
+    slopes = fit_logistic(x, cohort.arm.astype(float), cohort.weights)
+    chance = expit(slopes[0] + x @ slopes[1:])
     return _mirrored(design._matches, chance, "from a logistic regression fitted for this plot")
 
 
