@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from functools import partialmethod
 from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar
@@ -74,7 +75,11 @@ class Pretrained(Media):
             return given
         hub = self.library("huggingface_hub")
         with self._loading():
-            return Path(hub.snapshot_download(self.model, allow_patterns=_FILES))
+            name, _, revision = self.model.partition("@")
+            found = hub.snapshot_download(
+                name, revision=revision or None, allow_patterns=_FILES, tqdm_class=_slow_bar()
+            )
+        return Path(found)
 
     def load(self, folder: Path) -> Any:
         """The network, on its device."""
@@ -88,7 +93,12 @@ class Pretrained(Media):
             ) from error
         with self._loading(), _quiet(transformers.logging):
             network, report = transformers.AutoModel.from_pretrained(
-                folder, use_safetensors=True, dtype="float32", output_loading_info=True, **SAFELY
+                folder,
+                use_safetensors=True,
+                dtype="float32",
+                attn_implementation="eager",  # a model's own choice may name code on the hub
+                output_loading_info=True,
+                **SAFELY,
             )
             # transformers fills what is lacking with random numbers. The pooler is not used.
             if lacking := sorted(key for key in report["missing_keys"] if "pooler" not in key):
@@ -153,6 +163,13 @@ def _fingerprint(folder: Path) -> str:
         with path.open("rb") as file:
             whole.update(hashlib.file_digest(file, "sha256").digest())
     return whole.hexdigest()[:32]
+
+
+def _slow_bar() -> type:
+    """A bar for a real download, and none for files that are there already."""
+    from huggingface_hub.utils import tqdm
+
+    return type("Bar", (tqdm,), {"__init__": partialmethod(tqdm.__init__, delay=2)})
 
 
 @contextmanager

@@ -71,10 +71,13 @@ class Text(Pretrained):
             lambda length: min(self.batch_size, self.batch_size * _TOKENS // length),
         )
         order = np.concatenate(batches)
-        vectors = self.run(forward, batches, threads, progress)[np.argsort(order)]
+        vectors = _unit(self.run(forward, batches, threads, progress))[np.argsort(order)]
         starts = np.flatnonzero(np.diff(owners, prepend=-1))
-        pooled = np.add.reduceat(vectors * np.array(weights, np.float32)[:, None], starts)
-        return pooled / np.maximum(np.linalg.norm(pooled, axis=1, keepdims=True), 1e-30)
+        return _unit(np.add.reduceat(vectors * np.array(weights, np.float32)[:, None], starts))
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
 
 
 def _note(value: Any) -> str | None:

@@ -1,0 +1,245 @@
+"""Text, images and trajectories as vectors."""
+
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import PIL.Image
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from cfmatch import CfmatchError, Image, InputError, Series, Text
+from cfmatch.cohort.table import Table
+from cfmatch.media.pictures import digest, picture
+from cfmatch.store.graph import decode, encode
+
+heavy = pytest.mark.heavy
+GREY = np.random.default_rng(0).integers(0, 256, (6, 9), dtype=np.uint8)
+
+
+def column(values):
+    return pd.Series(np.fromiter(values, dtype=object), dtype=object)
+
+
+def embedded(media, values, **options):
+    found = media.embed(column(values), **options)
+    assert (found.codes >= 0).all()
+    return found.distinct[found.codes]
+
+
+def as_file(image, format="PNG", **options):
+    image.save(file := io.BytesIO(), format, **options)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_trajectory_has_the_same_bits_alone_as_among_others(channels):
+    rng = np.random.default_rng(0)
+    paths = [rng.normal(size=(n, channels)) for n in [1, 1, 2, 2, 3, *[7, 40, 333] * 9]]
+    paths[-1][5:9] = np.nan
+    together = embedded(Series("v"), paths, threads=3)
+    assert together.dtype == np.float32
+    assert np.isfinite(together).all()
+    assert np.array_equal(together, [embedded(Series("v"), [path])[0] for path in paths])
+
+
+def test_row_order_changes_neither_the_distinct_vectors_nor_their_order():
+    paths = [[1, 2], None, [3.0], [], [1.0, 2.0], [np.nan], [0.0], [-0.0]]
+    forward, backward = (Series("v").embed(column(each)) for each in (paths, paths[::-1]))
+    assert len(forward.distinct) == 3
+    assert np.array_equal(forward.distinct, backward.distinct)
+    assert np.array_equal(forward.codes, backward.codes[::-1])
+    assert list(np.flatnonzero(forward.codes < 0)) == [1, 3, 5]
+
+
+def test_level_trend_rhythm_and_a_spike_can_be_read_off_linearly():
+    rng = np.random.default_rng(1)
+    truth, paths = rng.uniform(0, 1, (1000, 4)), []
+    for level, trend, swing, spike in truth:
+        time = np.arange(n := rng.integers(40, 80))
+        path = 5 * level + 3 * trend * time / n + swing * np.sin(time + rng.uniform(0, 7))
+        path[rng.integers(5, n - 5)] += 4 * spike
+        paths.append(path + rng.normal(0, 0.1, n))
+    x = np.c_[np.ones(1000), embedded(Series("v"), paths)]
+    errors = x[700:] @ np.linalg.lstsq(x[:700], truth[:700])[0] - truth[700:]
+    assert (errors.var(axis=0) < 0.1 * truth.var(axis=0)).all()
+
+
+def test_a_gap_is_bridged_and_counted():
+    whole, gapped = embedded(Series("v"), [[1, 2, 3, 4], [1, None, 3, 4]])
+    assert list((gapped - whole)[gapped != whole]) == [0.25]
+    (note,) = Series("v").embed(column([[[1, None], [2, None]], [[1, 2]]])).notes
+    assert "never measured in 1 of" in note
+
+
+@pytest.mark.parametrize("make", [pl.DataFrame, pa.table, lambda x: pa.table(x).to_pandas()])
+@pytest.mark.parametrize(
+    "paths", [[[1.0, None, 3.0], [2.0]], [[[1, 2], None, [3, None]], [[4, 5]]]]
+)
+def test_list_columns_of_other_libraries_give_the_same_vectors(make, paths):
+    found = Series("v").embed(Table.read(make({"v": [*paths, None]}), ["v"]).columns["v"])
+    assert found.codes[-1] == -1
+    assert np.array_equal(found.distinct[found.codes[:-1]], embedded(Series("v"), paths))
+
+
+@pytest.mark.parametrize("kind", [Text, Image])
+def test_ready_made_vectors_are_taken_as_they_are(kind):
+    found = kind("v", model="none/needed").embed(column([None, [3, 4], np.array([1.5, 2]), (3, 4)]))
+    assert found.codes[0] == -1
+    assert found.distinct[found.codes[1:]].tolist() == [[3, 4], [1.5, 2], [3, 4]]
+    assert len(found.distinct) == 2
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "message"),
+    [
+        (Series, [[1], "1, 2"], "not a trajectory"),
+        (Series, [[1], 3.0], "not a trajectory"),
+        (Series, [[1], ["1", None]], "not a trajectory"),
+        (Series, [[1], [1, np.inf]], "infinite"),
+        (Series, [[1], [[1, 2]], [2]], "2 channels"),
+        (Series, [[1], [[1, 2], [3]]], "differ in length"),
+        (Text, [[1, 2], [1, 2, 3], [3, 4]], "3 numbers"),
+        (Text, [[1, 2], [1, np.nan]], "gaps"),
+        (Text, [[1, 2], "a note"], "not a vector"),
+        (Text, ["a note", 7], "not text"),
+        (Text, ["a note", "\ud800"], "Unicode"),
+        (Image, [GREY, "https://example.invalid/scan.png"], "nothing is fetched"),
+        (Image, [GREY, "absent.png"], "no such file"),
+        (Image, [GREY, 7], "cannot be read"),
+        (Image, [GREY, GREY * 2.0], "Scale all the images alike"),
+        (Image, [GREY, np.zeros((3, 8, 8))], "shape"),
+    ],
+)
+def test_a_bad_value_is_refused_with_its_row(kind, values, message):
+    with pytest.raises(InputError, match=f"Column 'v', at position 1: .*{message}"):
+        kind("v").embed(column(values))
+
+
+@pytest.mark.parametrize("kind", [Text, Image])
+def test_empty_cells_are_missing(kind):
+    assert (kind("v").embed(column(["", " \n", None, np.nan, pd.NA, []])).codes == -1).all()
+
+
+def test_every_form_of_a_picture_reads_alike(tmp_path):
+    image, expected = PIL.Image.fromarray(GREY), np.dstack([GREY] * 3)
+    image.save(path := tmp_path / "scan.png")
+    turned = PIL.Image.Exif()
+    turned[0x0112] = 6
+    deep = GREY.astype(np.uint16) * 257
+    forms = [path, str(path), path.read_bytes(), image, GREY, GREY / 255, GREY.tolist(), expected]
+    forms += [deep, as_file(PIL.Image.fromarray(deep)), image.convert("P"), GREY[..., None]]
+    forms += [as_file(image.rotate(90, expand=True), exif=turned), image.convert("RGBA")]
+    for form in forms:
+        assert np.array_equal(picture(form), expected)
+    assert digest(path) == digest(path.read_bytes()) != digest(GREY.reshape(9, 6)) != digest(GREY)
+
+
+def test_what_is_transparent_is_white():
+    assert (np.asarray(picture(np.dstack([GREY, GREY, GREY, 0 * GREY]))) == 255).all()
+
+
+@pytest.mark.parametrize(
+    "bad", [{"batch_size": 0}, {"model": None}, {"cache": True}, {"device": 0}]
+)
+def test_a_bad_setting_is_refused(bad):
+    with pytest.raises(InputError, match=next(iter(bad))):
+        Text("v", **bad)
+
+
+def test_a_missing_extra_gives_its_install_command(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(CfmatchError, match=r'pip install "\.\[text\]"'):
+        Text("v", model=tmp_path).embed(column(["a note"]))
+
+
+def test_settings_survive_a_file_and_load_no_library(tmp_path):
+    given = [Text("a", model=tmp_path, batch_size=3), Image("b", cache="kept"), Series("c")]
+    (path := tmp_path / "file").write_bytes(b"".join(encode(given)))
+    assert decode(path.read_bytes()) == given
+    code = (
+        "import sys; from cfmatch.store.graph import decode; decode(open(sys.argv[1], 'rb').read())"
+        "\nsys.exit(bool({'torch', 'transformers', 'huggingface_hub'} & set(sys.modules)))"
+    )
+    subprocess.run([sys.executable, "-c", code, path], check=True)
+
+
+NOTES = ["The patient is short of breath.", "She has trouble breathing.", "The invoice is paid."]
+
+
+@heavy
+def test_notes_get_the_vectors_of_the_models_own_recipe():
+    from transformers import AutoModel, AutoTokenizer
+
+    text = Text("v")
+    given = AutoTokenizer.from_pretrained(text.folder())(NOTES, padding=True, return_tensors="pt")
+    states = AutoModel.from_pretrained(text.folder())(**given).last_hidden_state.detach().numpy()
+    sums = (states * given["attention_mask"].numpy()[..., None]).sum(axis=1)
+    found = embedded(text, NOTES, threads=1)
+    assert found == pytest.approx(sums / np.linalg.norm(sums, axis=1, keepdims=True), abs=1e-5)
+    assert np.array_equal(found[::-1], embedded(text, NOTES[::-1], threads=3))
+
+
+@heavy
+def test_a_long_note_is_the_mean_of_its_pieces():
+    halves = ["apple " * 200, "fever " * 200]  # the model reads 256 tokens
+    first, last, whole = embedded(Text("v"), [*halves, "".join(halves)])
+    assert whole == pytest.approx((first + last) / np.linalg.norm(first + last), abs=1e-5)
+
+
+@heavy
+def test_a_cache_spares_the_model_and_holds_no_text(tmp_path, monkeypatch):
+    text = Text("v", cache=tmp_path / "kept")
+    first = embedded(text, NOTES[:2])
+    assert np.array_equal(embedded(text, NOTES)[:2], first)
+    monkeypatch.delattr(Text, "_encode")
+    assert np.array_equal(embedded(text, NOTES[1:])[0], first[1])
+    (file,) = (tmp_path / "kept").iterdir()
+    assert b"patient" not in file.read_bytes()
+
+
+@heavy
+def test_pictures_get_the_vectors_of_the_models_own_recipe():
+    import torch
+    from sklearn.datasets import load_sample_images
+    from transformers import AutoModel
+
+    image, photos = Image("v"), [each[:224, :224] for each in load_sample_images().images]
+    scaled = (np.array(photos) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    network = AutoModel.from_pretrained(image.folder())
+    expected = network(torch.tensor(scaled).float().permute(0, 3, 1, 2)).pooler_output
+    found = embedded(image, photos, threads=1)
+    assert found[:, :384] == pytest.approx(expected.detach().numpy(), abs=1e-3)
+    assert np.array_equal(found[::-1], embedded(image, photos[::-1], threads=3))
+    with pytest.raises(InputError, match=r"at position 1: .* cannot be read"):
+        embedded(image, [GREY, as_file(PIL.Image.fromarray(photos[0]))[:500]])
+
+
+@heavy
+def test_models_that_are_absent_incomplete_pickled_or_have_code_are_refused(tmp_path):
+    import torch
+    from safetensors.torch import save_file
+    from transformers import BertConfig, BertModel
+
+    def refused(model, message, **options):
+        with pytest.raises(InputError, match=message):
+            embedded(Text("v", model=model, **options), NOTES)
+
+    refused(tmp_path / "absent", "absent.* cannot be used")
+    refused(tmp_path, "torch cannot use", device="abacus")
+    config = BertConfig(vocab_size=9, hidden_size=12, num_hidden_layers=1, intermediate_size=4)
+    config.save_pretrained(tmp_path)
+    weights = BertModel(config).state_dict()
+    torch.save(weights, tmp_path / "pytorch_model.bin")
+    refused(tmp_path, r"no file named model\.safetensors")
+    save_file(dict(list(weights.items())[1:]), tmp_path / "model.safetensors")
+    refused(tmp_path, "weights lack")
+    (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    own = {"model_type": "own", "auto_map": {"AutoConfig": "own.A", "AutoModel": "own.B"}}
+    (tmp_path / "config.json").write_text(json.dumps(own))
+    refused(tmp_path, "custom code")
+    assert not (tmp_path / "ran").exists()
