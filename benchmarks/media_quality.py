@@ -115,7 +115,7 @@ def measure(embedded, hidden, seed, baselines):
     row = {
         "bias": learned.estimate - truth,
         "std_error": learned.std_error,
-        "covered": learned.ci[0] <= truth <= learned.ci[1],
+        "covered": learned.conf_int[0] <= truth <= learned.conf_int[1],
     }
     if baselines:
         row["bias_ignoring"] = fit(["age"], repeats=1).estimate - truth

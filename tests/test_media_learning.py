@@ -94,7 +94,7 @@ def test_every_view_works_and_survives_saving(table, fit, tmp_path):
     assert fit.predict(new).cate.mean() == pytest.approx(1, abs=0.4)
     pd.testing.assert_frame_equal(loaded.predict(new), fit.predict(new))
     pd.testing.assert_frame_equal(loaded.balance(squares=True), fit.balance(squares=True))
-    assert "note" in str(loaded.summary())
+    assert "note" in str(loaded)
     assert "note" in str(loaded.sensitivity())
     loaded.explain(20)
     loaded.report(tmp_path / "report.html")

@@ -14,7 +14,7 @@ from cfmatch.diagnostics.overlap import target_weights
 from cfmatch.distributed import DaskDesign, DaskResult
 from cfmatch.errors import InputError
 from cfmatch.geometry import NAMED, Blind, Geometry
-from cfmatch.learn import serial_blas
+from cfmatch.learn import Workers, serial_blas
 from cfmatch.results import Design, Representation, Result
 from cfmatch.results.analysis import Analysis, learn
 from cfmatch.results.matches import Matches, require_matchable
@@ -209,7 +209,8 @@ def _read(
 ) -> Cohort:
     geometry.check_ready()
     roles = _roles(given, geometry.columns if coordinates is None else coordinates)
-    cohort = Cohort.from_table(given.data, roles, given.threads, given.progress)
+    shown = Workers(progress=given.progress).shown
+    cohort = Cohort.from_table(given.data, roles, given.threads, shown)
     if coordinates is None and (points := geometry.read(given.data)) is not None:
         cohort = dataclasses.replace(cohort, coordinates=points[cohort.rows])
     return cohort

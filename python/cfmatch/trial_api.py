@@ -78,10 +78,17 @@ def pretrain(
                 f"{error}\nOr pass method='linear', which needs no torch."
             ) from error
     with serial_blas():
-        past = History.from_table(
-            history, covariates, surrogates, outcome, categorical, missing, threads, progress
-        )
         effort = Effort(seed, device, Workers(threads, progress))
+        past = History.from_table(
+            history,
+            covariates,
+            surrogates,
+            outcome,
+            categorical,
+            missing,
+            threads,
+            effort.workers.shown,
+        )
         return Representation(
             fit_history(past, method, size, index, surrogate_weight, epochs, effort)
         )

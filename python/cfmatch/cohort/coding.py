@@ -154,7 +154,7 @@ class Covariate:
 
     @classmethod
     def embed(
-        cls, media: Media, column: pd.Series, threads: int | None, progress: bool | None
+        cls, media: Media, column: pd.Series, threads: int | None, progress: bool
     ) -> "Covariate":
         return cls(*VectorCoding.learn(media, column, threads, progress))
 

@@ -58,7 +58,7 @@ class Cohort:
 
     @classmethod
     def from_table(
-        cls, data: Any, roles: Roles, threads: int | None = 1, progress: bool | None = None
+        cls, data: Any, roles: Roles, threads: int | None = 1, progress: bool = False
     ) -> "Cohort":
         """Check a pandas, polars or Arrow table, and put its units in canonical order."""
         table = Table.read(data, roles.used)
@@ -124,9 +124,7 @@ class Cohort:
             yield name, np.where(missing, np.nan, mark)
 
 
-def _read_units(
-    table: Table, roles: Roles, threads: int | None, progress: bool | None
-) -> dict[str, Any]:
+def _read_units(table: Table, roles: Roles, threads: int | None, progress: bool) -> dict[str, Any]:
     columns, notes = units.select_units(table.columns, roles)
 
     def optional(name: Hashable | None, read: Callable[[pd.Series], Any]) -> Any:

@@ -69,7 +69,7 @@ class History:
         categorical: Sequence[Hashable],
         missing: str,
         threads: int | None = None,
-        progress: bool | None = None,
+        progress: bool = False,
     ) -> "History":
         names, covariates = as_names("surrogates", surrogates), as_names("covariates", covariates)
         _refuse_clashes(split_media(covariates)[0], names, outcome)

@@ -22,7 +22,7 @@ class VectorCoding:
 
     @classmethod
     def learn(
-        cls, media: Media, column: pd.Series, threads: int | None, progress: bool | None
+        cls, media: Media, column: pd.Series, threads: int | None, progress: bool
     ) -> tuple["VectorCoding", np.ndarray, Ints, tuple[str, ...]]:
         """The coding, the raw form, each row's rank by its vector (-1 if missing), and notes."""
         found = media.embed(column, threads=threads, progress=progress)
@@ -55,7 +55,7 @@ class VectorCoding:
         return own + [(0.0, 1.0)] * self.has_missing
 
     def read(self, column: pd.Series) -> tuple[np.ndarray, Bools]:
-        found = self.media.embed(column, threads=None, progress=None)
+        found = self.media.embed(column)
         missing = found.codes < 0
         distinct = np.empty((0, len(self.center))) if missing.all() else found.distinct
         if distinct.shape[1] != len(self.center):

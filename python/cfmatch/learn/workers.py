@@ -78,11 +78,14 @@ class Workers:
     threads: int | None = None
     progress: bool | None = None
 
+    @property
+    def shown(self) -> bool:
+        interactive = hasattr(sys, "ps1") or "ipykernel" in sys.modules or sys.stderr.isatty()
+        return interactive if self.progress is None else self.progress
+
     def map(self, work: Callable[[Job], Done], jobs: Sequence[Job], label: str) -> list[Done]:
         from tqdm import tqdm
 
-        interactive = hasattr(sys, "ps1") or "ipykernel" in sys.modules or sys.stderr.isatty()
-        shown = interactive if self.progress is None else self.progress
         pool = ThreadPoolExecutor(self.threads or cores())
         try:
             done = tqdm(
@@ -90,7 +93,7 @@ class Workers:
                 desc=label,
                 total=len(jobs),
                 leave=False,
-                disable=not shown,
+                disable=not self.shown,
                 delay=0 if self.progress else QUIET_SECONDS,
             )
             return list(done)
