@@ -10,7 +10,14 @@ import numpy as np
 from cfmatch._types import Bools, Floats, Ints, totals
 from cfmatch.cohort import Cohort, deal_folds
 from cfmatch.errors import InputError
-from cfmatch.learn.crossfit import CrossFit, Learner, Plan, cross_fit, cross_fit_together
+from cfmatch.learn.crossfit import (
+    CrossFit,
+    Learner,
+    Plan,
+    Prediction,
+    cross_fit,
+    cross_fit_together,
+)
 from cfmatch.learn.estimators import as_learner
 from cfmatch.learn.linear import Linear, fit_logistic, leave_one_out
 from cfmatch.learn.noise import Noise
@@ -166,7 +173,10 @@ def assemble(
 ) -> Nuisances:
     arm, weights = cohort.arm, cohort.weights
     if assignment is not None:
-        propensity = finite_odds(assignment.out_of_fold.mean[:, 0])
+        chance = assignment.out_of_fold.mean
+        propensity = finite_odds(chance[:, 0])
+        # No step reads the spread of a propensity, and untouched zeros take no memory.
+        assignment = replace(assignment, out_of_fold=Prediction(chance, np.zeros(chance.shape)))
     elif cohort.propensity is not None:
         propensity = cohort.propensity
     else:

@@ -48,8 +48,10 @@ pub fn search(
     let ((query_groups, query_tree), (donor_groups, donor_tree)) = (query_side?, donor_side?);
 
     let mut lists = Lists::default();
-    if let (Some(queries), Some(donors)) = (&query_tree, &donor_tree) {
-        lists = collect(&Engine::new(queries, donors, request, tolerance, cancel)?, &donor_groups)?;
+    if let (Some(queries), Some(donors)) = (query_tree, donor_tree) {
+        // The trees end here, before the answer is at its largest.
+        let engine = Engine::new(&queries, &donors, request, tolerance, cancel)?;
+        lists = collect(&engine, &donor_groups)?;
     }
     Ok(lists.into_neighbors(&query_groups, donor_groups))
 }
