@@ -59,7 +59,7 @@ def test_row_order_and_threads_change_nothing(table, fit):
     assert (again.estimate, again.std_error) == (fit.estimate, fit.std_error)
 
 
-def test_left_out_scores_agree_with_refitting_and_do_not_fit_noise():
+def test_left_out_scores_agree_with_refitting():
     rng = np.random.default_rng(0)
     block, weights = rng.normal(size=(120, 60)), np.ones(120)
     y = block @ rng.normal(0, 0.2, 60) + rng.normal(size=120)
@@ -142,3 +142,14 @@ def test_uses_that_are_not_supported_are_refused_by_name(table):
 def test_vectors_of_another_width_are_refused(fit):
     with pytest.raises(cfmatch.InputError, match="'note' embeds to 12 numbers"):
         fit.predict(draw(5, width=12))
+
+
+@pytest.mark.parametrize("width", [2, 150])
+def test_a_column_that_is_balanced_already_gives_no_arm_away(width):
+    """Each vector is held by one unit in each arm, which a left-out score would tell apart."""
+    rng = np.random.default_rng(0)
+    vectors = list(rng.normal(size=(150, width))) * 2
+    table = pd.DataFrame({"arm": np.arange(300) < 150, "age": rng.random(300), "note": vectors})
+    design = cfmatch.design(table, **ROLES)
+    assert design.balance().loc["note"].auc_before == pytest.approx(0.5, abs=0.05)
+    assert np.ptp(design._embedding.points.z) < 0.3

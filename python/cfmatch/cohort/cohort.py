@@ -18,6 +18,7 @@ from cfmatch.cohort.roles import Roles
 from cfmatch.cohort.separation import refuse_outcome_copy
 from cfmatch.cohort.strata import read_strata
 from cfmatch.cohort.table import Table, private
+from cfmatch.cohort.wording import listed
 
 _PER_UNIT = (
     *("x", "arm", "y", "weights", "cluster", "propensity", "coordinates"),
@@ -157,6 +158,11 @@ def _read_units(table: Table, roles: Roles, threads: int | None, progress: bool)
     ]
     matrix = build_matrix(covariates, arm, sort, threads)
     order = matrix.order
+    if media:
+        notes.append(
+            f"Only what the rows teach about {listed(media)} is adjusted for. The interval does "
+            "not allow for the rest, so it can be too narrow, most of all on few rows."
+        )
     if y is not None:
         refuse_outcome_copy(matrix.x, y[order], matrix.encoder.names, roles.outcome)
     # Dividing by the largest first makes equal weights exactly 1.

@@ -144,7 +144,9 @@ def balance_table(
             score, aucs = arm_score(block[units[seen]], arm[seen], stages)
             measured.append([(name, _compare(score, weigh(seen), estimand) | aucs)])
         if missing.any():
-            measured.append([(f"{name} (missing)", _compare(~seen * 1.0, everyone, estimand))])
+            measured.append(
+                [(f"{name} (missing)", _compare(1.0 - seen.astype(float), everyone, estimand))]
+            )
     names, rows = zip(*(row for batch in measured for row in batch), strict=True)
     means = ["mean_treated", "mean_control"]
     means += [f"{mean}_matched" for mean in means if "matched" in after]

@@ -56,14 +56,18 @@ class Spectrum:
     def fit(self, target: Floats) -> Slopes:
         rest = (target - self.design @ (self.solver @ target)) * self.root
         moments, total = rest @ self.scores, float(rest @ rest)
-        kept = slope = np.zeros(len(moments))
-        if len(moments) and total > 1e-12 * len(target) * target.var() > 0:
-            freedom = max(len(target) - self.leverage.sum(), len(moments))
-            kept, slope = _shrinkage(moments, self.squares / self.squares[0], total, freedom)
+        nothing = Slopes(np.zeros(len(self.axes)), 0 * self.scores, self.axes, rest / self.root)
+        if not (len(moments) and total > 1e-12 * len(target) * target.var() > 0):
+            return nothing
+        freedom = max(len(target) - self.leverage.sum(), len(moments))
+        kept, slope = _shrinkage(moments, self.squares / self.squares[0], total, freedom)
         # The slope, not the share kept: a row also sways which axes stand out.
         leverage = np.minimum(self.leverage + self.scores**2 @ slope, _MOST_LEVERAGE)
         left = (rest - self.scores @ (kept * moments)) / (1 - leverage)
         reach = self.scores * slope * left[:, None]
+        # With no signal, leaving a row out tilts its score against its target, and gives it away.
+        if kept @ moments**2 <= rest @ np.einsum("ij,ij->i", self.scores, reach):
+            return nothing
         return Slopes(self.axes @ (kept * moments), reach, self.axes, left / self.root)
 
 
