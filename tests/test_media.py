@@ -1,7 +1,9 @@
 """Text, images and trajectories as vectors."""
 
+import base64
 import io
 import json
+import re
 import subprocess
 import sys
 
@@ -12,7 +14,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from cfmatch import CfmatchError, Image, InputError, Series, Text
+from cfmatch import CfmatchError, Image, InputError, Series, Text, design, load, match
 from cfmatch.cohort.table import Table
 from cfmatch.media.pictures import digest, picture
 from cfmatch.store.graph import decode, encode
@@ -166,6 +168,70 @@ def test_settings_survive_a_file_and_load_no_library(tmp_path):
         "\nsys.exit(bool({'torch', 'transformers', 'huggingface_hub'} & set(sys.modules)))"
     )
     subprocess.run([sys.executable, "-c", code, path], check=True)
+
+
+def test_a_refusal_counts_the_rows_that_were_left_out():
+    table = pd.DataFrame(
+        {"arm": [None, *[0, 1] * 10], "v": [[row] for row in [*range(20), np.inf]]}
+    )
+    with pytest.raises(InputError, match="at position 20"):
+        design(table, treatment="arm", covariates=[Series("v")], missing="drop")
+
+
+@pytest.fixture
+def clinic(monkeypatch, tmp_path):
+    """A fit on every form of value. Simple measures stand in for the pretrained encoders."""
+    rng = np.random.default_rng(0)
+    scans = [PIL.Image.new("L", (8, 4), 4 * row) for row in range(60)]
+    for row in range(0, 60, 3):
+        scans[row].save(path := tmp_path / f"{row}.png")
+        scans[row], scans[row + 1] = path, np.asarray(scans[row + 1])
+    table = pd.DataFrame({"arm": np.arange(60) % 2, "y": rng.normal(size=60)}).assign(
+        role=[f"<b>secret</b> {'x' * 10 * row}" for row in range(60)],
+        scan=column(scans),
+        vitals=[[row, None, 2.5] for row in range(60)],
+    )
+
+    def lengths(self, folder, notes, *_):
+        return np.float32([[len(note), 1] for note in notes])
+
+    def colours(self, folder, values, rows, *_):
+        return np.float32([picture(values.iloc[row]).getpixel((0, 0)) for row in rows])
+
+    monkeypatch.setattr(Text, "_encode", lengths)
+    monkeypatch.setattr(Image, "_encode", colours)
+    covariates = [Text("role", tmp_path), Image("scan", tmp_path), Series("vitals")]
+    options = {"estimand": "ATE", "geometry": "euclidean", "k": 2, "repeats": 1, "abstain": None}
+    return table, match(table, treatment="arm", outcome="y", covariates=covariates, **options)
+
+
+def greys(page):
+    found = re.findall(r'data:image/png;base64,([^"]+)', page)
+    return [picture(base64.b64decode(each)).getpixel((0, 0))[0] for each in found]
+
+
+def test_explain_shows_each_units_own_note_and_picture(clinic, tmp_path):
+    table, fit = clinic
+    shown = fit.explain(50)
+    assert list(shown["role (covariate)"]) == list(table["role"][shown.index])
+    page = shown._repr_html_()
+    assert greys(page) == list(4 * shown.index)
+    assert "&lt;b&gt;secret" in page
+    assert "<b>" not in page
+    assert "(114 more characters)" in page
+    assert "3 steps: 50 to 2.5" in page
+    fit.save(tmp_path / "fit")
+    assert load(tmp_path / "fit").explain(50)._repr_html_() == page
+    (tmp_path / "30.png").unlink()
+    assert "cannot be read" in fit.explain(30)._repr_html_()
+
+
+def test_only_a_report_of_units_holds_notes_and_pictures(clinic, tmp_path):
+    plain, full = (clinic[1].report(tmp_path / "r", units=u).read_text() for u in (False, True))
+    assert "secret" not in plain
+    assert not greys(plain)
+    assert "&lt;b&gt;secret" in full
+    assert len(greys(full)) == 30
 
 
 NOTES = ["The patient is short of breath.", "She has trouble breathing.", "The invoice is paid."]

@@ -19,7 +19,9 @@ pack_table <- function(data, reader, new_rows = FALSE) {
   names <- utf8(as.character(ifelse(is.na(names(columns)), "", names(columns))), NULL)
   sent <- seq_along(columns) <= length(computed) | names %in% utf8(as.character(reader$used), NULL)
   packed <- vector("list", length(columns))
-  packed[sent] <- Map(pack_column, columns[sent], names[sent])
+  marked <- sent & names(columns) %in% c(reader$media, names(media_of(terms)))
+  packed[sent & !marked] <- Map(pack_column, columns[sent & !marked], names[sent & !marked])
+  packed[marked] <- Map(pack_cells, columns[marked], names[marked])
   structure(
     list(kind = "table", rows = nrow(data), names = as.list(names), columns = packed),
     labels = Filter(Negate(is.null), stats::setNames(lapply(columns[sent], prototype), names[sent]))

@@ -88,6 +88,9 @@ utf8 <- function(text, name) {
 }
 
 unpack_column <- function(packed) {
+  if (packed$kind == "cells") {
+    return(I(lapply(packed$cells, function(cell) if (is.raw(cell)) cell else unpack(cell))))
+  }
   values <- as.vector(packed$values)
   labels <- as.character(unlist(packed[["labels"]]))
   if (packed$kind != "integer64" && anyNA(values)) values[is.na(values)] <- NA

@@ -66,7 +66,7 @@ require_names <- function(value, role) {
 }
 
 join_readers <- function(first, second) {
-  parts <- c(recipe = "recipe", optional = "optional", used = "used")
+  parts <- c(recipe = "recipe", optional = "optional", used = "used", media = "media")
   lapply(parts, function(part) unique(c(first[[part]], second[[part]])))
 }
 
@@ -74,7 +74,7 @@ join_readers <- function(first, second) {
 geometry_reader <- function(x) {
   if (inherits(x, "cfmatch_representation")) {
     require_portable(x[["reader"]]$recipe)
-    list(recipe = x[["reader"]]$recipe, used = x[["roles"]]$covariates)
+    list(recipe = x[["reader"]]$recipe, used = x[["roles"]]$covariates, media = x[["roles"]]$media)
   } else if (inherits(x, "cfmatch_geometry")) {
     list(used = unlist(Filter(is.character, x$options), use.names = FALSE))
   } else if (is.list(x) && !is.object(x)) {
@@ -101,6 +101,7 @@ read_model <- function(formula, data, args, left = "treatment") {
   terms <- read_formula(formula, data, unlist(kept_out))
   for (role in c("treatment", "outcome")) refuse_leak(made$origins[[role]], role, terms)
   made$args$covariates <- unique(as.character(names(recipe_columns(terms, data))))
+  made$args$covariates <- with_media(made$args$covariates, terms)
   made$reader <- join_readers(list(recipe = terms), made$reader)
   if (length(dot <- attr(terms, "dot"))) {
     made$notes <- utf8(paste0("The formula's `.` took ", toString(dot), "."), NULL)

@@ -45,6 +45,9 @@ sources <- function(terms) {
 }
 
 read_variable <- function(expression, data, env, crossed) {
+  if (is_call_to(expression, names(media_kinds))) {
+    return(read_media(expression, data, env, crossed))
+  }
   plain <- is.name(expression)
   name <- if (plain) as.character(expression) else deparse1(expression)
   variable <- list(name = name, call = expression, portable = TRUE)
@@ -145,6 +148,9 @@ split_columns <- function(value, name) {
 term_columns <- function(term, data) {
   values <- lapply(term, evaluate, data)
   names <- vapply(term, `[[`, "", "name")
+  if (!is.null(term[[1]]$media)) {
+    return(stats::setNames(values, names))
+  }
   if (length(term) == 1) {
     return(split_columns(values[[1]], names))
   }

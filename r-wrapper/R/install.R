@@ -7,7 +7,8 @@
 #'
 #' @param source The folder of a clone of cfmatch, or a git URL, which may end
 #'   in `@` and a tag or a commit. cfmatch is not on PyPI, so there is no default.
-#' @param extras Optional parts: `"neural"` (torch) and `"econml"`.
+#' @param extras Optional parts: `"neural"` (torch), `"econml"`, and `"text"` and
+#'   `"image"` for [cf_text()] and [cf_image()].
 #' @param python The Python that a new environment starts from. By default the
 #'   newest on this machine.
 #' @return The path of the environment's Python, invisibly.
@@ -67,7 +68,7 @@ source_url <- function(source) {
   paste0("file:///", sub("^/", "", gsub("%3A", ":", gsub("%2F", "/", path))))
 }
 
-python_extras <- c("econml", "neural")
+python_extras <- c("econml", "image", "neural", "text")
 
 # pip only warns of an extra that does not exist.
 extras_suffix <- function(extras) {

@@ -3,6 +3,7 @@ new_object <- function(reply, made = list()) {
   roles <- lapply(reply$roles, unlist)
   reader <- made$reader
   reader$used <- unique(c(reader$used, roles$used))
+  reader$media <- unique(c(reader$media, roles$media))
   headline <- unpack(reply$headline)
   for (name in intersect(c("arms", "contrasts", "coefficients"), names(headline))) {
     headline[[name]] <- restore_labels(headline[[name]], name, roles, made$labels)

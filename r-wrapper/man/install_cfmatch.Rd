@@ -10,7 +10,8 @@ install_cfmatch(source, extras = character(), python = NULL)
 \item{source}{The folder of a clone of cfmatch, or a git URL, which may end
 in \code{@} and a tag or a commit. cfmatch is not on PyPI, so there is no default.}
 
-\item{extras}{Optional parts: \code{"neural"} (torch) and \code{"econml"}.}
+\item{extras}{Optional parts: \code{"neural"} (torch), \code{"econml"}, and \code{"text"} and
+\code{"image"} for \code{\link[=cf_text]{cf_text()}} and \code{\link[=cf_image]{cf_image()}}.}
 
 \item{python}{The Python that a new environment starts from. By default the
 newest on this machine.}

@@ -42,7 +42,7 @@ def kept_rows(columns: Columns, roles: Roles) -> tuple[Columns, dict[str, int]]:
         left_out[which] = int(flagged.sum())
         return {name: column[~flagged] for name, column in columns.items()}
 
-    columns = leave_out(_empty_rows(columns, roles.treatment), "with nothing in any used column")
+    columns = leave_out(_empty_rows(columns, roles), "with nothing in any used column")
     if roles.sampling_weights is not None:
         weights = read_numbers(columns[roles.sampling_weights]).in_user_units()
         columns = leave_out(weights == 0, f"with zero weight in {roles.sampling_weights!r}")
@@ -158,11 +158,15 @@ def label_key(value: object) -> str:
     return {"false": "0", "true": "1", "0.0": "0", "1.0": "1"}.get(key, key)
 
 
-def _empty_rows(columns: Columns, treatment: Hashable) -> Bools:
-    empty = is_blank(columns[treatment]).copy()
-    for column in columns.values():
+def _empty_rows(columns: Columns, roles: Roles) -> Bools:
+    empty = is_blank(columns[roles.treatment]).copy()
+    embedded = {each.column for each in roles.media}
+    for name, column in columns.items():
         if empty.any():
-            empty[empty] = is_blank(column[empty])
+            cells = column[empty]
+            if name in embedded and cells.dtype == object:  # arrays and pictures have no levels
+                cells = cells.map(lambda cell: cell if pd.api.types.is_scalar(cell) else "held")
+            empty[empty] = is_blank(cells)
     return empty
 
 

@@ -46,8 +46,9 @@ class Media:
         """A vector for each distinct value. Row order and `threads` change no bit of it."""
         raise NotImplementedError
 
-    def refusal(self, row: int, problem: object) -> InputError:
-        return InputError(f"Column {self.column!r}, at position {row}: {problem}")
+    def refusal(self, values: pd.Series, row: int, problem: object) -> InputError:
+        """The index holds each row's position in the user's table, before any was left out."""
+        return InputError(f"Column {self.column!r}, at position {values.index[row]}: {problem}")
 
     def distinct(
         self, values: pd.Series, key: Callable[[Any], Any]
@@ -59,7 +60,7 @@ class Media:
             try:
                 found = None if is_missing(value) else key(value)
             except Unusable as problem:
-                raise self.refusal(row, problem) from problem.__cause__
+                raise self.refusal(values, row, problem) from problem.__cause__
             if found is not None:
                 leaders[row] = first.setdefault(found, row)
         keys = sorted(first)
@@ -73,15 +74,17 @@ class Media:
         keys, rows, codes = self.distinct(values, _vector)
         if not keys:
             return nothing(codes)
-        self.require_equal([len(key) // 4 for key in keys], rows, "numbers in its vector")
+        self.require_equal(values, [len(key) // 4 for key in keys], rows, "numbers in its vector")
         return Vectors(np.stack([np.frombuffer(key, "<f4") for key in keys]), codes)
 
-    def require_equal(self, sizes: list[int], rows: list[int], what: str) -> None:
+    def require_equal(
+        self, values: pd.Series, sizes: list[int], rows: list[int], what: str
+    ) -> None:
         usual = np.bincount(sizes).argmax()
         if odd := [(row, size) for row, size in zip(rows, sizes, strict=True) if size != usual]:
             row, size = min(odd)
             raise self.refusal(
-                row, f"it has {size} {what}, and others have {usual}. Give every row as many."
+                values, row, f"it has {size} {what}, and others have {usual}. Make them equal."
             )
 
 

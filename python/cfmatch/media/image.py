@@ -58,7 +58,7 @@ class Image(Pretrained):
             try:
                 return np.asarray(picture(cells[row]).resize(size), np.float32)
             except Unusable as problem:
-                raise self.refusal(row, problem) from problem.__cause__
+                raise self.refusal(values, row, problem) from problem.__cause__
 
         def forward(batch: list[int]) -> Any:
             scaled = (np.stack([pixels(row) for row in batch]) / 255 - mean) / spread
@@ -74,7 +74,7 @@ class Image(Pretrained):
 
 def _input(settings: dict[str, Any]) -> tuple[tuple[int, int], np.ndarray, np.ndarray]:
     """The width and height that the model reads, and the mean and spread of its colours."""
-    size = settings.get("crop_size" if settings.get("do_center_crop") else "size") or _SIDE
+    size: Any = settings.get("crop_size" if settings.get("do_center_crop") else "size") or _SIDE
     if isinstance(size, dict):
         side = size.get("shortest_edge", _SIDE)
         size = size.get("width", side), size.get("height", side)

@@ -39,7 +39,7 @@ class Series(Media):
         if not keys:
             return nothing(codes)
         channels = [shape[1] for shape, _ in keys]
-        self.require_equal(channels, rows, "channels (a cell is steps by channels)")
+        self.require_equal(values, channels, rows, "channels (a cell is steps by channels)")
         paths = [np.frombuffer(data).reshape(shape).T for shape, data in keys]
         # The keys sort by length, so the batches keep their order.
         batches = of_one_length(

@@ -125,7 +125,11 @@ def _roles(fit: Any) -> dict[str, Any]:
         schema = (fit._study.history if isinstance(fit, TrialResult) else fit._model).schema
         used = [*schema.covariates, *schema.surrogates, schema.outcome]
         used += trial.strata.columns if trial else ()
-        return {"used": [*map(str, used)], "covariates": [*map(str, schema.covariates)]}
+        return {
+            "used": [*map(str, used)],
+            "covariates": [*map(str, schema.covariates)],
+            "media": [str(each.name) for each in schema.encoder.codings if hasattr(each, "media")],
+        }
     cohorts = live.cohorts(fit)
     roles, used = cohorts[0].roles, [name for each in cohorts for name in each.roles.used]
     found = {"treatment": roles.treatment, "id": roles.id, "outcome": roles.outcome}
@@ -133,6 +137,7 @@ def _roles(fit: Any) -> dict[str, Any]:
     return named | {
         "used": [*dict.fromkeys(map(str, [*used, *cohorts[0].given_roles.used]))],
         "covariates": [*map(str, cohorts[0].covariates)],
+        "media": [str(each.column) for each in roles.media],
     }
 
 

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cfmatch.media.base import is_missing
+
 Packed = dict[str, Any]
 
 _NA_INT64 = np.iinfo(np.int64).min  # bit64's NA, and NumPy's NaT
@@ -19,6 +21,8 @@ def as_list(values: Any) -> list[Any]:
 
 
 def unpack_column(packed: Packed) -> pd.Series:
+    if packed["kind"] == "cells":
+        return _unpack_cells(packed)
     # A copy: data.table changes R's memory in place.
     kind, values = packed["kind"], np.array(packed["values"], dtype=np.float64).ravel()
     if kind == "integer64":
@@ -44,6 +48,30 @@ def unpack_column(packed: Packed) -> pd.Series:
     return pd.Series(ticks.view("M8[us]"))
 
 
+def _unpack_cells(packed: Packed) -> pd.Series:
+    """A list column: each cell is bytes, or the shape of its share of the values."""
+    values = unpack_column(packed | {"kind": "double"}).to_numpy()
+    cells, start = np.full(len(packed["cells"]), None), 0
+    for row, (cell, whole) in enumerate(zip(packed["cells"], packed["whole"], strict=True)):
+        if not isinstance(cell, list):
+            cells[row] = bytes(cell)
+            continue
+        part = values[start : (start := start + int(np.prod(cell)))].reshape(cell, order="F")
+        if not np.isnan(part).all():
+            cells[row] = part.astype(np.int64) if whole and not np.isnan(part).any() else part
+    return pd.Series(cells)
+
+
+def _pack_cell(cell: Any) -> Any:
+    if isinstance(cell, bytes):
+        return bytearray(cell)
+    if is_missing(cell):
+        return None
+    array = np.asarray(cell)
+    shape = [float(size) for size in array.shape] if array.ndim > 1 else None
+    return pack_column(pd.Series(array.ravel(order="F"))) | {"shape": shape}
+
+
 def _masked(values: Any, missing: Any, nullable: Any) -> pd.Series:
     return pd.Series(nullable(values, missing) if missing.any() else values, copy=False)
 
@@ -59,6 +87,8 @@ def unpack_table(packed: Packed) -> pd.DataFrame:
 
 def pack_column(column: pd.Series) -> Packed:
     if column.dtype == object:
+        if any(isinstance(cell, np.ndarray | list | bytes) for cell in column):
+            return {"kind": "cells", "cells": [*map(_pack_cell, column)]}
         column = column.infer_objects()
     kind = column.dtype.kind
     if isinstance(column.dtype, pd.CategoricalDtype):

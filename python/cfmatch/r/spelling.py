@@ -9,6 +9,7 @@ from cfmatch.report.text import Block, Facts, Page, Table
 # The last form is a value that `listed` cut short.
 _QUOTED = re.compile(r"""(?<!\w)(?:'(?:\\.|[^'\\])*'(?!\w)|"(?:\\.|[^"\\])*"(?!\w)|'[^']{59})""")
 _HELD = "\0[0-9]+\0"  # stands for one quoted text while the rules run
+_INSTALL = re.compile(r'In a clone of cfmatch, run: pip install "\.\[(\w+)\]"')
 _FUNCTIONS = "analyze|by|diagnose|explain|matched_data|save|sensitivity|targeting|heterogeneity"
 
 _PHRASES = {
@@ -50,8 +51,6 @@ _EVERYWHERE: list[Rule] = [
     (rf"\bunits\[({_HELD})\]", r"fit$units[[\1]]"),
     (rf"\bCoordinates\(\[({_HELD})\]\)", r"cf_geometry('coordinates', columns = \1)"),
     (r"cfmatch\.geometry\.(\w+)\(\.\.\.\)", lambda m: f"cf_geometry({m[1].lower()!r}, ...)"),
-    (r'In a clone of cfmatch, run: pip install (' + _HELD + ")",
-     r"Run install_cfmatch(source, extras = c('neural', 'econml')), or either alone."),
     (r"\bat position (\d+(?:(?:, | and )\d+)*)", _rows),
     (r"\bcovariates=(?![\w\0])", "the formula"),
     (rf"(?<![\w.])({_FUNCTIONS})\((?=\)|fit)", r"cf_\1("),
@@ -75,6 +74,7 @@ _IN_MESSAGES: list[Rule] = [
 
 def _respell(text: str, rules: list[Rule]) -> str:
     held: list[str] = []
+    text = _INSTALL.sub(r"Run install_cfmatch(source, extras = '\1').", text)
 
     def hold(found: re.Match[str]) -> str:
         held.append(found[0])

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cfmatch import geometry
+from cfmatch import geometry, media
 from cfmatch._checks import require_choice
 from cfmatch.errors import InputError
 from cfmatch.r import columns, live, spelling
@@ -40,6 +40,8 @@ def from_r(packed: Packed | None, name: str = "") -> Any:
             return columns.unpack_table(packed)
         case "geometry":
             return _geometry(from_r(packed["name"]), arguments(packed["options"]))
+        case "media":
+            return checked_call(getattr(media, packed["name"]), [], arguments(packed["options"]))
         case "array":
             shape = [int(size) for size in as_list(packed["shape"])]
             values = columns.unpack_column(packed["column"])

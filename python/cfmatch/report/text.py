@@ -57,6 +57,16 @@ def aligned(cells: Sequence[Sequence[str]]) -> Iterator[str]:
         yield "  " + "   ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip()
 
 
+class Passage(str):
+    """A cell that holds sentences."""
+
+
+class Thumbnail(str):
+    """A cell that HTML shows as a picture, which the text describes."""
+
+    png: bytes
+
+
 @dataclass(frozen=True)
 class Table:
     header: Sequence[str]

@@ -1,12 +1,15 @@
 """What is saved in place of the user's table, the history's rows and other libraries' models."""
 
+import os
 from dataclasses import replace
 from functools import singledispatch
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from cfmatch.cohort import Cohort
 from cfmatch.geometry import Geometry
 from cfmatch.geometry.absent import Absent
 from cfmatch.inference.heterogeneity import Validation
@@ -14,6 +17,7 @@ from cfmatch.inference.sensitivity import covariate_shares
 from cfmatch.learn import Learning, serial_blas
 from cfmatch.learn.crossfit import CrossFit
 from cfmatch.learn.estimators import Fitted
+from cfmatch.media.pictures import picture
 from cfmatch.results.analysis import Analysis, Foreseen
 from cfmatch.results.design import Design
 from cfmatch.results.representation import outcome_sufficiency
@@ -46,6 +50,31 @@ def _described(model: Any) -> Any:
 def _learning(learning: Learning) -> Learning:
     outcome, propensity = _described(learning.outcome_model), _described(learning.propensity_model)
     return altered(learning, outcome_model=outcome, propensity_model=propensity)
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, bytearray | memoryview):
+        return bytes(value)
+    if isinstance(value, list | tuple) or pd.api.types.is_scalar(value):
+        return value
+    if hasattr(value, "getexif"):  # a PIL image
+        return np.asarray(picture(value))
+    return np.ma.filled(value.astype(float), np.nan) if np.ma.isMA(value) else np.asarray(value)
+
+
+@plain.register
+def _cohort(cohort: Cohort) -> Cohort:
+    """Embedded columns may hold other libraries' objects."""
+    if not cohort.roles.media:
+        return cohort
+    covariates = cohort.covariates.copy(deep=False)
+    for name in (each.column for each in cohort.roles.media):
+        if covariates[name].dtype == object:
+            cells = np.fromiter(map(_cell, covariates[name]), object)
+            covariates[name] = pd.Series(cells, covariates.index, object)
+    return altered(cohort, covariates=covariates)
 
 
 @plain.register

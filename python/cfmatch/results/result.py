@@ -21,6 +21,7 @@ from cfmatch.results.average import AverageEffect
 from cfmatch.results.charts import ResultPlots
 from cfmatch.results.heterogeneity import Heterogeneity, heterogeneity
 from cfmatch.results.reporting import Reported
+from cfmatch.results.reporting.cells import with_media
 from cfmatch.results.reporting.two_arms import result_report
 from cfmatch.results.sensitivity import Sensitivity, sensitivity
 from cfmatch.results.to_r import SentToR
@@ -106,7 +107,8 @@ class Result(AverageEffect, ResultPlots, Reported, SentToR):
 
     def explain(self, id: Hashable) -> pd.DataFrame:
         """One unit, in the first row, beside its neighbours."""
-        return tables.explanation(self._analysis, self._units, id)
+        table = tables.explanation(self._analysis, self._units, id)
+        return with_media(table, self._analysis.cohort)
 
     @serial_blas()
     def by(self, column: Hashable, *, data: Any = None) -> pd.DataFrame:

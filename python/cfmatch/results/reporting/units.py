@@ -1,31 +1,20 @@
 """The one section that holds identifiers and rows."""
 
 from collections.abc import Callable, Iterator, Sequence
-from numbers import Real
 
 import numpy as np
-import pandas as pd
 
 from cfmatch._types import Ints
 from cfmatch.report.text import Block, Table, label
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.matches import Matches
+from cfmatch.results.reporting.cells import shown
 
 HEADING = "The least supported units"
 WARNING = "This report holds identifiers and rows of the data."
 MOST_UNITS = 10
 _NEIGHBORS = 5
 _COVARIATES = 12
-_LETTERS = 60
-
-
-def _value(value: object) -> str:
-    if pd.api.types.is_scalar(value) and pd.isna(value):
-        return "missing"
-    if isinstance(value, Real) and not isinstance(value, int | np.integer):
-        number = float(value)
-        return f"{number:z,.0f}" if 1000 <= abs(number) < 1e15 else f"{number:z.4g}"
-    return str(value)[:_LETTERS]
 
 
 def _beside_neighbors(matches: Matches, unit: int, about: str) -> Table:
@@ -35,16 +24,18 @@ def _beside_neighbors(matches: Matches, unit: int, about: str) -> Table:
     rows = cohort.rows[members]
     ids = [label(each) for each in cohort.ids.take(rows)]
     cells: list[Sequence[str]] = [
-        (name, "", *map(_value, values[:_NEIGHBORS]))
+        (name, "", *map(shown, values[:_NEIGHBORS]))
         for name, values in (("match weight", weight), ("match distance", distance))
     ]
     if cohort.roles.outcome is not None:
-        cells.append((f"{cohort.roles.outcome} (outcome)", *map(_value, cohort.y[members])))
-    for name, column in cohort.covariates.iloc[:, :_COVARIATES].take(rows).items():
-        cells.append((str(name), *map(_value, column)))
-    shown = f"the nearest {_NEIGHBORS} of " * (len(donors) > _NEIGHBORS)
+        cells.append((f"{cohort.roles.outcome} (outcome)", *map(shown, cohort.y[members])))
+    media = {each.column: each for each in cohort.roles.media}
+    for at, (name, column) in enumerate(cohort.covariates.take(rows).items()):
+        if at < _COVARIATES or name in media:
+            cells.append((str(name), *(shown(value, media.get(name)) for value in column)))
+    some = f"the nearest {_NEIGHBORS} of " * (len(donors) > _NEIGHBORS)
     whom = "one neighbour" if len(donors) == 1 else f"{len(donors):,} neighbours"
-    caption = f"Unit {ids[0]} ({about}), beside {shown}its {whom}"
+    caption = f"Unit {ids[0]} ({about}), beside {some}its {whom}"
     return Table(("row" if cohort.roles.id is None else "id", *ids), cells, caption=caption)
 
 
@@ -56,7 +47,8 @@ def _tables(matches: Matches, order: Ints, about: Callable[[int], str], most: in
 def introduction(matches: Matches, first: str) -> Iterator[str]:
     yield f"Of the units that have neighbours, {first} come first."
     if (count := matches.cohort.covariates.shape[1]) > _COVARIATES:
-        yield f"The first {_COVARIATES} of {count:,} covariates are shown."
+        others = ", and every embedded one" * bool(matches.cohort.roles.media)
+        yield f"The first {_COVARIATES} of {count:,} covariates are shown{others}."
 
 
 def least_supported(analysis: Analysis, where: Callable[[int], str], most: int) -> list[Table]:
@@ -65,7 +57,7 @@ def least_supported(analysis: Analysis, where: Callable[[int], str], most: int) 
     def about(unit: int) -> str:
         status = "no support" if trust.unsupported[unit] else "has support"
         answer = "abstained" if trust.abstains[unit] else "answered"
-        return f"{where(unit)}; {status}, {answer}; bias bound {_value(trust.bias_bound[unit])}"
+        return f"{where(unit)}; {status}, {answer}; bias bound {shown(trust.bias_bound[unit])}"
 
     order = np.lexsort([-trust.bias_bound, ~trust.unsupported])
     return _tables(analysis.matches, order, about, most)
