@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import os
 import re
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import PIL.Image
 import polars as pl
 import pyarrow as pa
 import pytest
+from r_session import LOCAL
 
 from cfmatch import CfmatchError, Image, InputError, Series, Text, design, load, match
 from cfmatch.cohort.table import Table
@@ -255,6 +257,16 @@ def test_a_long_note_is_the_mean_of_its_pieces():
     halves = ["apple " * 200, "fever " * 200]  # the model reads 256 tokens
     first, last, whole = embedded(Text("v"), [*halves, "".join(halves)])
     assert whole == pytest.approx((first + last) / np.linalg.norm(first + last), abs=1e-5)
+
+
+@heavy
+def test_an_encoder_runs_beside_the_blas_of_r():
+    code = f"cfmatch.Text('v').embed(pandas.Series({NOTES[:1]})).distinct[0, 0]"
+    script = f'reticulate::py_run_string("import cfmatch, pandas; print({code})")'
+    path = f"{LOCAL / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    env = os.environ | {"PATH": path, "RETICULATE_PYTHON": sys.executable}
+    printed = subprocess.check_output(["Rscript", "-e", script], env=env)
+    assert float(printed) == pytest.approx(embedded(Text("v"), NOTES[:1])[0, 0], abs=1e-6)
 
 
 @heavy

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from threading import Event
 from typing import Any
 
+from cfmatch._imports import import_optional
 from cfmatch.errors import CfmatchError, InputError
 
 Tensor = Any  # so that annotations read the same with and without torch
@@ -13,7 +13,7 @@ Tensor = Any  # so that annotations read the same with and without torch
 
 def load_torch() -> Any:
     try:
-        return import_module("torch")
+        return import_optional("torch")
     except ImportError as error:
         raise CfmatchError(
             'Training a network needs torch. In a clone of cfmatch, run: pip install ".[neural]"'

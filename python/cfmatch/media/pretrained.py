@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partialmethod
-from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
 from cfmatch._checks import require_whole
+from cfmatch._imports import import_optional
 from cfmatch.errors import CfmatchError, InputError
 from cfmatch.media.base import Media, in_batches
 
@@ -48,7 +48,7 @@ class Pretrained(Media):
 
     def library(self, name: str) -> Any:
         try:
-            return import_module(name)
+            return import_optional(name)
         except ImportError as error:
             raise CfmatchError(
                 f"Embedding column {self.column!r} needs {name}. In a clone of cfmatch, run: "

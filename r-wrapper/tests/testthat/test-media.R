@@ -1,5 +1,4 @@
-with_runs <- function() {
-  d <- people
+with_runs <- function(d) {
   d$vitals <- lapply(seq_len(nrow(d)), function(row) {
     steps <- seq_len(5 + row %% 7)
     cbind(d$age[[row]] + steps, replace(steps * row %% 5, 2, NA))
@@ -10,7 +9,7 @@ with_runs <- function() {
 }
 
 test_that("trajectories and ready-made vectors give Python's answer, and come back whole", {
-  d <- with_runs()
+  d <- with_runs(people)
   fit <- quick_fit(treat ~ age + cf_series(vitals) + cf_text(note), d, estimand = "ATE")
   expected <- by_python(
     "cf.match(m, covariates=['age', cf.Series('vitals'), cf.Text('note')], **options).estimate",
@@ -30,7 +29,7 @@ test_that("trajectories and ready-made vectors give Python's answer, and come ba
 })
 
 test_that("a marker out of place, or a bad cell, is refused", {
-  d <- with_runs()
+  d <- with_runs(people)
   expect_refusal(quick_fit(treat ~ age * cf_series(vitals), d), "a term of its own")
   expect_refusal(quick_fit(treat ~ sex + cf_text(sex), d), "twice")
   expect_refusal(quick_fit(treat ~ cf_text(sex, modle = "x"), d), "Did you mean `model`")
