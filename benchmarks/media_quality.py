@@ -60,6 +60,15 @@ def digits(rng):
     return cfmatch.Image("column"), values, source.target[rows]
 
 
+def spots(rng):
+    """The same pictures, all irrelevant now. What confounds is how bright a spot in a corner is."""
+    media, values, _ = digits(rng)
+    strength = rng.random(ROWS)
+    for image, share in zip(values, strength, strict=True):
+        image[:2, :2] = (1 - share) * image[:2, :2] + share * 255
+    return media, values, strength
+
+
 def trajectories(rng):
     """A slight trend confounds, under a large level and a large wave, over 30 to 80 steps."""
     trend, values = rng.normal(size=ROWS), []
@@ -79,7 +88,13 @@ def vectors(rng):
     return cfmatch.Text("column"), list(values), factors[:, -1]
 
 
-DESIGNS = {"text": notes, "image": digits, "series": trajectories, "vectors": vectors}
+DESIGNS = {
+    "text": notes,
+    "digits": digits,
+    "spots": spots,
+    "series": trajectories,
+    "vectors": vectors,
+}
 
 
 def corpus(name, folder):

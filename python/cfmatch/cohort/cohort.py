@@ -160,8 +160,8 @@ def _read_units(table: Table, roles: Roles, threads: int | None, progress: bool)
     order = matrix.order
     if media:
         notes.append(
-            f"Only what the rows teach about {listed(media)} is adjusted for. The interval does "
-            "not allow for the rest, so it can be too narrow, most of all on few rows."
+            f"Only what the rows teach about {listed(media)} is adjusted for. What they miss "
+            "still biases the estimate, most of all on few rows, and the interval leaves that out."
         )
     if y is not None:
         refuse_outcome_copy(matrix.x, y[order], matrix.encoder.names, roles.outcome)
