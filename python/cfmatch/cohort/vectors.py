@@ -19,6 +19,7 @@ class VectorCoding:
     center: Floats
     span: float  # one for the whole block, so that its shape is kept; 0 when it does not vary
     has_missing: bool
+    scales: Floats | float = 1.0  # brings dimensions in different units to one
 
     @classmethod
     def learn(
@@ -32,8 +33,8 @@ class VectorCoding:
         ranks = np.r_[ranks.ravel(), -1][found.codes]
         counts = np.bincount(ranks[ranks >= 0], minlength=len(distinct))
         center = np.einsum("i,ij->j", counts / counts.sum(), distinct)
-        span = 2 * float(np.abs(distinct - center).max()) * (len(distinct) > 1)
-        coding = cls(media, center, span, bool((ranks < 0).any()))
+        span = 2 * float(np.abs((distinct - center) / found.scales).max()) * (len(distinct) > 1)
+        coding = cls(found.pinned or media, center, span, bool((ranks < 0).any()), found.scales)
         return coding, _rows(distinct, ranks), ranks, tuple(found.notes)
 
     @property
@@ -51,7 +52,8 @@ class VectorCoding:
 
     @property
     def units(self) -> list[tuple[float, float]]:
-        own = [(middle - self.span / 2, self.span) for middle in self.center[: self.width]]
+        spans = self.span * self.scales * np.ones(len(self.center))
+        own = list(zip(self.center - spans / 2, spans, strict=True))[: self.width]
         return own + [(0.0, 1.0)] * self.has_missing
 
     def read(self, column: pd.Series) -> tuple[np.ndarray, Bools]:
@@ -69,7 +71,8 @@ class VectorCoding:
         if self.has_missing:
             out[-1] = np.isnan(vectors[:, 0])
         if self.span:
-            out[: self.width] = np.nan_to_num((vectors - self.center) / self.span).T + 0.5
+            spans = self.span * self.scales
+            out[: self.width] = np.nan_to_num((vectors - self.center) / spans).T + 0.5
 
     def features(self, column: pd.Series) -> Iterator[tuple[str, Floats]]:
         """None: the values were embedded once, and `Cohort.embedded` holds the result."""

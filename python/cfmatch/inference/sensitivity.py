@@ -47,21 +47,31 @@ class Exposure:
     influence: Floats  # on the scale
     unstable: bool  # a few extreme weights spoiled the debiased variance of the weights
 
+    @property
+    def edge(self) -> float:
+        """No confounder takes a risk difference past ±1, unless the estimate is there already."""
+        return max(1.0, abs(np.diff(self.scores.means).item())) if self.cohort.binary else math.inf
+
     def _moved(self, by: float) -> Estimate:
         means = self.scores.means + np.array([0, by * self.scale])
         influence = self.scores.influence + np.outer(self.influence, [0, by])
-        return effect(self.cohort, replace(self.scores, means=means, influence=influence))
+        found = effect(self.cohort, replace(self.scores, means=means, influence=influence))
+        return replace(found, widest=math.inf)
 
     def bounds(self, strength: float) -> Pair:
         value = float(np.diff(self.scores.means)[0])
         bias = strength * self.scale if self.scale else 0.0
-        return value - bias, value + bias
+        return max(value - bias, -self.edge), min(value + bias, self.edge)
 
-    def limits(self, strength: float, level: float) -> Pair:
+    def uncut_limits(self, strength: float, level: float) -> Pair:
         """Each misses on its own side as often as a limit of the usual interval does."""
         if math.isinf(strength):
             return -math.inf, math.inf
         return self._moved(-strength).interval(level)[0], self._moved(strength).interval(level)[1]
+
+    def limits(self, strength: float, level: float) -> Pair:
+        low, high = self.uncut_limits(strength, level)
+        return max(low, -self.edge), min(high, self.edge)
 
     def strengths_to_zero(self, level: float) -> Pair:
         """The strengths at which a bound, and then its confidence limit, reach zero."""

@@ -23,6 +23,8 @@ class Vectors(NamedTuple):
     distinct: np.ndarray
     codes: np.ndarray
     notes: tuple[str, ...] = ()
+    scales: np.ndarray | float = 1.0  # divides each dimension, where their units differ
+    pinned: "Media | None" = None  # gives these vectors again, whatever the hub holds by then
 
 
 class Unusable(Exception):

@@ -24,7 +24,7 @@ class Image(Pretrained):
     cropped. `cache` is a folder to keep the vectors in.
     """
 
-    model: str = "facebook/dinov2-small"
+    model: str = "facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056"
     batch_size: int = field(default=8, kw_only=True)
 
     extra: ClassVar[str] = "image"
@@ -43,7 +43,7 @@ class Image(Pretrained):
             digests,
             lambda new: self._encode(folder, values, [rows[i] for i in new], threads, progress),
         )
-        return Vectors(distinct, codes)
+        return Vectors(distinct, codes, pinned=self.pinned_to(folder))
 
     def _encode(
         self, folder: Path, values: pd.Series, rows: list[int], threads: int | None, progress: bool

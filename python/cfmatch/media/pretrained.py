@@ -5,7 +5,7 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partialmethod
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cfmatch._checks import require_whole
-from cfmatch._imports import import_optional
+from cfmatch._imports import check_device, import_extra
 from cfmatch.errors import CfmatchError, InputError
 from cfmatch.media.base import Media, in_batches
 
@@ -47,13 +47,7 @@ class Pretrained(Media):
                 raise InputError(f"{name} is {value!r:.60}. Use {way}.")
 
     def library(self, name: str) -> Any:
-        try:
-            return import_optional(name)
-        except ImportError as error:
-            raise CfmatchError(
-                f"Embedding column {self.column!r} needs {name}. In a clone of cfmatch, run: "
-                f'pip install ".[{self.extra}]"'
-            ) from error
+        return import_extra(name, f"Embedding column {self.column!r}", self.extra)
 
     @contextmanager
     def _loading(self) -> Iterator[None]:
@@ -81,16 +75,16 @@ class Pretrained(Media):
             )
         return Path(found)
 
+    def pinned_to(self, folder: Path) -> "Pretrained":
+        """The hub names a model's folder after its commit."""
+        if folder == Path(self.model).expanduser():
+            return self
+        return replace(self, model=f"{self.model.partition('@')[0]}@{folder.name}")
+
     def load(self, folder: Path) -> Any:
         """The network, on its device."""
-        torch, transformers = self.library("torch"), self.library("transformers")
-        try:
-            torch.zeros(1, device=self.device).cpu()
-        except Exception as error:  # each of torch's backends raises a type of its own
-            raise InputError(
-                f"device is {self.device!r}, which torch cannot use here ({error!s:.100}). "
-                "Use 'cpu'."
-            ) from error
+        check_device(self.library("torch"), self.device)
+        transformers = self.library("transformers")
         with self._loading(), _quiet(transformers.logging):
             network, report = transformers.AutoModel.from_pretrained(
                 folder,

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -15,6 +16,7 @@ from cfmatch.media.pretrained import SAFELY, Pretrained
 _WINDOW = 512  # tokens, if the model allows as many
 _TOKENS = 64  # a batch holds `batch_size` notes of this length, or fewer longer ones
 _READ = 1000  # notes that are split into tokens at a time, between looks at Ctrl-C
+_PRINTED_VECTOR = re.compile(r"\s*\[[\s,.e+-]*\d*\.\d[\d\s,.e+-]{30,}\]\s*")  # as a CSV holds it
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Text(Pretrained):
     reads is embedded in pieces, which are averaged. `cache` is a folder to keep the vectors in.
     """
 
-    model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    model: str = "sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
 
     extra: ClassVar[str] = "text"
 
@@ -43,7 +45,7 @@ class Text(Pretrained):
             [hashlib.sha256(note.encode()).digest() for note in notes],
             lambda new: self._encode(folder, [notes[i] for i in new], threads, progress),
         )
-        return Vectors(distinct, codes)
+        return Vectors(distinct, codes, pinned=self.pinned_to(folder))
 
     def _encode(
         self, folder: Path, notes: list[str], threads: int | None, progress: bool
@@ -89,6 +91,11 @@ def _note(value: Any) -> str | None:
         value.encode()
     except UnicodeError:
         raise Unusable("it is not valid Unicode. Read the file in its own encoding.") from None
+    if _PRINTED_VECTOR.fullmatch(value):
+        raise Unusable(
+            f"{value!r:.60} is a vector written as text. Turn it into a list of numbers, or keep "
+            "the table in a format with lists, such as Parquet."
+        )
     return value.strip() or None
 
 

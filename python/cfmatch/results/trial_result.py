@@ -39,8 +39,16 @@ class TrialResult(AverageEffect, TrialPlots, Reported, SentToR):
     def _scale(self) -> float:
         return float(self._study.history.schema.scale[-1])
 
+    @property
+    def _widest(self) -> float:
+        """A risk difference lies within ±1."""
+        study = self._study
+        risks = study.history.schema.binary[-1] and np.ptp(study.target) <= 1
+        return 1.0 if risks else np.inf
+
     def _in_units(self, found: Estimate) -> Estimate:
-        return Estimate(found.value * self._scale, found.std_error * self._scale, found.freedom)
+        value, error = found.value * self._scale, found.std_error * self._scale
+        return Estimate(value, error, found.freedom, self._widest)
 
     @cached_property
     def _headline(self) -> tuple[Estimate, float]:
@@ -53,8 +61,7 @@ class TrialResult(AverageEffect, TrialPlots, Reported, SentToR):
 
     def _effects(self, rows: Any) -> Floats:
         values = self._study.predict(self._model, rows, self._level) * self._scale
-        binary = self._study.history.schema.binary[-1] and np.ptp(self._study.target) <= 1
-        return np.clip(values, -1, 1) if binary else values
+        return np.clip(values, -self._widest, self._widest)
 
     @serial_blas()
     def predict(self, table: Any) -> pd.DataFrame:
@@ -120,11 +127,18 @@ class TrialResult(AverageEffect, TrialPlots, Reported, SentToR):
 
     def _findings(self) -> Iterator[str]:
         study = self._study
-        low, high = np.quantile(self._effects(study.rows)[:, 0], [0.1, 0.9])
+        effects = self._effects(study.rows)[:, 0]
+        low, high = np.quantile(effects, [0.1, 0.9])
         yield (
             f"Predicted effects run from {number(low, self.std_error)} to "
             f"{number(high, self.std_error)} (10th to 90th percentile); targeting() tests them."
         )
+        if not low <= self.estimate <= high:
+            yield (
+                f"Their mean is {number(effects.mean(), self.std_error)}. It differs from the "
+                "average effect because their learner makes its own adjustment, fitted to the "
+                "trial, for chance differences between the arms. Report the average effect."
+            )
         parts = self._model.parts if isinstance(self._model, Effects) else ()
         if columns := sorted({int(column) for part in parts for column in part.recovered}):
             names = ", ".join(study.history.schema.encoder.names[column] for column in columns)

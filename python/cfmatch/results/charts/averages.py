@@ -68,8 +68,8 @@ def sensitivity(
             sizes[shares.searchsorted(min(blurred, reach))],
         ]
     )
-    exact = np.transpose([exposed.limits(size, found.level) for size in knots])
-    limits = [np.interp(sizes, knots, side) for side in exact]
+    exact = np.transpose([exposed.uncut_limits(size, found.level) for size in knots])
+    limits = [np.interp(sizes, knots, side).clip(-exposed.edge, exposed.edge) for side in exact]
     interval = interval_label(found.level)
     layers = (
         layer("ribbon", shares, *limits, label=f"{interval} of the bounds", color=SKY, alpha=0.3),

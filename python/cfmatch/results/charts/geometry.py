@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 _MOST_ASKING, _MOST_DONORS, _LINES = 200, 600, 3
 _CELLS = 24  # a side
+_FEWEST = 5  # units under a mark, when no single unit may be shown
+_WIDENINGS = 6  # the last cell is the whole plot, so that a small arm is still drawn
 
 Kinds = list[tuple[Bools, dict[str, Any]]]
 
@@ -37,8 +39,7 @@ def surfaces(result: "Result", *, rows: bool = True) -> Chart:
     if rows:
         layers, subtitle = _units(mu, kinds, analysis.found)
     else:
-        layers = _cells(np.minimum(mu, 1 - 1e-9) if cohort.binary else mu, kinds, cohort.weights)
-        subtitle = "Units are pooled in cells. A circle's area follows its share of the arm."
+        layers, subtitle = _cells(mu, kinds, cohort.weights)
         subtitle += weighted_note(cohort)
     if (name := analysis.settings.geometry.name) == "auto":
         subtitle += " Matching also used the propensity."
@@ -98,19 +99,36 @@ def _units(mu: Floats, kinds: Kinds, found: Neighborhoods) -> tuple[list[Layer],
     return layers, subtitle
 
 
-def _cells(mu: Floats, kinds: Kinds, weights: Floats) -> list[Layer]:
-    # Round steps keep the grid from giving away the most extreme unit.
-    steps = [float(f"{(np.ptp(side) or 1.0) / _CELLS:.1g}") for side in mu.T]
-    x, y = (np.floor(side / step) for side, step in zip(mu.T, steps, strict=True))
-    across = int(np.ptp(y)) + 1
-    codes, layers = ((x - x.min()) * across + y - y.min()).astype(np.intp), []
-    masses = [totals(codes[inside], weights[inside]) for inside, _ in kinds]
-    largest = max(mass.max() / mass.sum() for mass in masses[:2])
-    for mass, (_, look) in zip(masses, kinds, strict=True):
-        column, row = np.divmod(cells := np.flatnonzero(mass), across)
-        sizes = np.clip(2.4 * np.sqrt(mass[cells] / mass.sum() / largest), 0.3, 2.4)
+def _pools(mu: Floats, inside: Bools) -> Ints:
+    """Each unit's pool, or -1. The units of thin cells try again on a grid twice as coarse."""
+    places = ((mu - mu.min(axis=0)) / (np.ptp(mu, axis=0) + 1e-300) * _CELLS).astype(np.intp)
+    pools, left = np.full(len(mu), -1), np.flatnonzero(inside)
+    for widening in range(_WIDENINGS):
+        cells = (np.minimum(places[left], _CELLS - 1) >> widening) @ [_CELLS, 1]
+        full = np.bincount(cells)[cells] >= _FEWEST
+        pools[left[full]] = widening * _CELLS**2 + cells[full]
+        left = left[~full]
+    return pools
+
+
+def _cells(mu: Floats, kinds: Kinds, weights: Floats) -> tuple[list[Layer], str]:
+    marks, hidden = [], 0
+    for inside, _ in kinds:
+        pools = _pools(mu, inside)
+        kept = pools >= 0
+        hidden += int(inside.sum() - kept.sum())
+        codes = np.unique(pools[kept], return_inverse=True)[1]
+        mass = totals(codes, weights[kept])
+        centres = [totals(codes, weights[kept] * side) / mass for side in mu[kept].T]
+        marks.append((centres, mass / weights[inside].sum()))
+    largest, layers = max(shares.max(initial=1e-9) for _, shares in marks[:2]), []
+    for (centres, shares), (_, look) in zip(marks, kinds, strict=True):
+        sizes = np.clip(2.4 * np.sqrt(shares / largest), 0.3, 2.4)
         if look["marker"] in ("cross", "diamond"):
-            sizes = np.full(len(cells), 0.5 if look["marker"] == "diamond" else 0.9)
-        centres = (column + x.min() + 0.5) * steps[0], (row + y.min() + 0.5) * steps[1]
+            sizes = np.full(len(shares), 0.5 if look["marker"] == "diamond" else 0.9)
         layers.append(layer("points", *centres, sizes=sizes, alpha=0.85, **look))
-    return layers
+    subtitle = (
+        f"Each mark is the mean of {_FEWEST} or more units. A circle's area follows its share of "
+        "the arm."
+    )
+    return layers, subtitle + f" Too few to pool, and not drawn: {hidden:,}." * (hidden > 0)
