@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := target/lowest
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 BUILT_FROM := pyproject.toml Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
 export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
@@ -18,7 +19,7 @@ provide_r = PATH="$(CURDIR)/.renv/bin:$$PATH" Rscript \
 		--prefix "$(CURDIR)/.renv" --override-channels --channel conda-forge r-base=4.5 pandoc qpdf \
 		$$(echo $(addprefix r-,$(1)) | tr A-Z a-z); }
 
-.PHONY: demo r test test-r test-heavy lint bench-setup bench
+.PHONY: demo r test test-r test-heavy test-lowest lint bench-setup bench
 
 demo: .venv/.built
 	$(BIN)/python examples/nsw.py
@@ -37,6 +38,16 @@ test-r: r .venv/.built .venv/.test
 test-heavy: r .venv/.built .venv/.test .venv/.heavy
 	@$(call need,chromium,Debian's chromium package)
 	$(BIN)/pytest -q -m heavy
+
+# The quick Python tests, with each dependency at exactly its floor. These need Python 3.11 or 3.12.
+test-lowest:
+	$(PYTHON) -m venv --clear --upgrade-deps $(LOWEST)
+	$(PYTHON) -c 'import tomllib; p = tomllib.load(open("pyproject.toml", "rb"))["project"]'\
+	'; print(*p["dependencies"], *p["optional-dependencies"]["dask"], sep="\n")' \
+		| sed 's/>=/==/' >$(LOWEST)/floors.txt
+	$(LOWEST)/bin/pip install --quiet --requirement $(LOWEST)/floors.txt --group test ".[examples]"
+	$(LOWEST)/bin/pytest -q -n auto -m "not heavy" \
+		--ignore tests/test_docs.py --ignore tests/test_r_parity.py --ignore tests/test_to_r.py
 
 lint: r .venv/.built .venv/.lint
 	$(BIN)/ruff check

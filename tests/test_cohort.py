@@ -243,7 +243,9 @@ def test_memory_stays_near_twice_the_table():
     read(data, range(20))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 2.5 * data.memory_usage().sum()
+    # Without copy-on-write, only one more copy keeps the user's table apart from ours.
+    copies = 2.5 + pd.__version__.startswith("2.")
+    assert peak < copies * data.memory_usage().sum()
 
 
 # Treatment, outcome and weights

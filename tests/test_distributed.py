@@ -326,7 +326,9 @@ def test_no_other_call_gathers_a_dask_table(table, fit):
 
 
 def test_a_missing_client_is_named(table):
-    with pytest.raises(InputError, match=r"needs a dask\.distributed client"):
+    with pytest.raises(
+        InputError, match=r'needs a dask\.distributed client.*pip install "\.\[dask\]"'
+    ):
         match(spread(table))
 
 

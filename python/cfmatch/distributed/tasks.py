@@ -75,8 +75,9 @@ class Cluster:
         except (ImportError, ValueError):
             raise InputError(
                 "A Dask table needs a dask.distributed client, and there is none. Start one, with "
-                "`from dask.distributed import Client; client = Client()` (pip install "
-                "'dask[dataframe,distributed]'), or pass data.compute() if it fits in memory."
+                "`from dask.distributed import Client; client = Client()`, or pass data.compute() "
+                "if it fits in memory. Is it not installed? In a clone of cfmatch, run: "
+                'pip install ".[dask]"'
             ) from None
 
     def keep(self, lazy: Sequence[Lazy]) -> list[Lazy]:
