@@ -19,7 +19,7 @@ provide_r = PATH="$(CURDIR)/.renv/bin:$$PATH" Rscript \
 		--prefix "$(CURDIR)/.renv" --override-channels --channel conda-forge r-base=4.5 pandoc qpdf \
 		$$(echo $(addprefix r-,$(1)) | tr A-Z a-z); }
 
-.PHONY: demo r test test-r test-heavy test-lowest lint bench-setup bench
+.PHONY: demo r test test-r test-heavy test-lowest lint docs bench-setup bench
 
 demo: .venv/.built
 	$(BIN)/python examples/nsw.py
@@ -49,7 +49,10 @@ test-lowest:
 	$(LOWEST)/bin/pytest -q -n auto -m "not heavy" \
 		--ignore tests/test_docs.py --ignore tests/test_r_parity.py --ignore tests/test_to_r.py
 
-lint: r .venv/.built .venv/.lint
+docs: .venv/.built .venv/.docs
+	$(BIN)/mkdocs build --strict
+
+lint: r .venv/.built .venv/.lint docs
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -87,6 +90,6 @@ bench: bench-setup
 	$(INSTALL) --editable ".[examples]"
 	@touch $@
 
-.venv/.test .venv/.heavy .venv/.lint .venv/.bench: .venv/.%: .venv/.created pyproject.toml constraints.txt
+.venv/.test .venv/.heavy .venv/.lint .venv/.docs .venv/.bench: .venv/.%: .venv/.created pyproject.toml constraints.txt
 	$(INSTALL) --group $*
 	@touch $@
