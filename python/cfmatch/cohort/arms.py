@@ -43,7 +43,7 @@ class Arms:
         """`known` gives probabilities by label. Every arm needs `fewest` units."""
         names = [each for each in (known or {}).values() if isinstance(each, str)]
         roles = replace(roles, coordinates=tuple(dict.fromkeys(names)))
-        table = Table.read(data, roles.used)
+        table = Table.read_whole(data, roles.used)
         columns, notes = units.select_units(table.columns, roles)
         treatment = columns[roles.treatment]
         codes, labels = _read_arms(treatment, control, fewest)
@@ -182,8 +182,8 @@ def _control_against_rest(table: Table, roles: Roles, controls: Ints) -> Cohort:
     flag.iloc[controls] = 0.0
     columns: dict[Hashable, pd.Series] = table.columns | {roles.treatment: flag}
     frame = pd.DataFrame(dict(enumerate(columns.values())), copy=False)
-    frame.columns, frame.index = pd.Index(list(columns), tupleize_cols=False), table.index
-    return Cohort.from_table(frame, roles)
+    frame.columns = pd.Index(list(columns), tupleize_cols=False)
+    return replace(Cohort.from_table(frame, roles), index=table.index.copy(deep=True))
 
 
 def _number_arms(cohort: Cohort, codes: Ints, count: int) -> Ints:

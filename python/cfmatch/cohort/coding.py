@@ -8,6 +8,7 @@ import pandas as pd
 
 from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort.levels import Levels, read_levels
+from cfmatch.cohort.misread import refuse_packed_dates
 from cfmatch.cohort.numbers import Numbers, numbers_if_any, read_numbers
 from cfmatch.cohort.text import read_text
 from cfmatch.cohort.vectors import VectorCoding
@@ -168,6 +169,8 @@ class Covariate:
         if categorical or isinstance(column.dtype, pd.CategoricalDtype):
             levels = read_levels(column)
         elif (numbers := numbers_if_any(column)) is not None:
+            if numbers.per_unit == 1:
+                refuse_packed_dates(name, numbers.values)
             return cls(NumberCoding.learn(name, numbers), numbers.values)
         else:
             levels = read_text(column)

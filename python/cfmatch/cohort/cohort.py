@@ -62,7 +62,7 @@ class Cohort:
         cls, data: Any, roles: Roles, threads: int | None = 1, progress: bool = False
     ) -> "Cohort":
         """Check a pandas, polars or Arrow table, and put its units in canonical order."""
-        table = Table.read(data, roles.used)
+        table = Table.read_whole(data, roles.used)
         # The working arrays are freed before the covariates are copied.
         fields = _read_units(table, roles, threads, progress)
         n_input, covariate_names = len(table.index), fields["roles"].covariates

@@ -75,7 +75,8 @@ class History:
         _refuse_clashes(split_media(covariates)[0], names, outcome)
         # The outcome decides which rows count, as a treatment does elsewhere.
         roles = Roles(outcome, None, covariates, categorical=categorical, missing=missing)
-        columns, notes = units.select_units(Table.read(data, [*roles.used, *names]).columns, roles)
+        table = Table.read_whole(data, [*roles.used, *names])
+        columns, notes = units.select_units(table.columns, roles)
         y = units.read_outcome(columns[outcome])
         if len(y) < _FEWEST_ROWS:
             raise InputError(f"The history has {len(y)} rows. It needs at least {_FEWEST_ROWS}.")

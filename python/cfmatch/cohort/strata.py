@@ -11,7 +11,7 @@ from cfmatch.cohort.levels import read_levels
 from cfmatch.cohort.numbers import numbers_if_any, read_numbers
 from cfmatch.cohort.roles import Roles
 from cfmatch.cohort.table import Columns
-from cfmatch.cohort.text import refuse_case_variants
+from cfmatch.cohort.text import refuse_spellings
 from cfmatch.cohort.wording import counted, listed
 from cfmatch.errors import InputError
 
@@ -58,5 +58,5 @@ def _levels(column: pd.Series, roles: Roles) -> Ints:
         return pd.factorize(numbers.values, sort=True, use_na_sentinel=False)[0]
     levels = read_levels(column)
     if not declared:
-        refuse_case_variants(name, levels.names)
+        refuse_spellings(name, levels.names)
     return np.where(levels.missing, len(levels.names), levels.codes).astype(np.intp)

@@ -10,6 +10,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from cfmatch.cohort.misread import refuse_shifted, why_absent
 from cfmatch.cohort.wording import listed
 from cfmatch.errors import InputError
 
@@ -27,7 +28,7 @@ class Table:
     @classmethod
     def read(cls, data: Any, names: Sequence[Hashable]) -> "Table":
         if isinstance(data, pd.DataFrame):
-            found = [data.iloc[:, i] for i in _positions(list(data.columns), names)]
+            found = [data.iloc[:, i] for i in _positions(list(data.columns), names, data)]
             columns = [_without_arrow(column).reset_index(drop=True) for column in found]
             return cls(dict(zip(names, columns, strict=True)), data.index)
         if nw.dependencies.is_pyarrow_table(data):
@@ -40,6 +41,13 @@ class Table:
             return cls.read(frame.select(nw.nth(*positions)).collect().to_native(), names)
         columns = [_to_pandas(frame.get_column(present[i])) for i in positions]
         return cls(dict(zip(names, columns, strict=True)), pd.RangeIndex(len(frame)))
+
+    @classmethod
+    def read_whole(cls, data: Any, names: Sequence[Hashable]) -> "Table":
+        """As `read`, for a table to fit on: a part of one could look shifted by chance."""
+        table = cls.read(data, names)
+        refuse_shifted(data)
+        return table
 
 
 def is_dask(data: Any) -> bool:
@@ -84,13 +92,16 @@ def column_names(data: Any) -> set[Hashable]:
     return set(_frame(data).collect_schema().names())
 
 
-def _positions(present: Sequence[Hashable], names: Sequence[Hashable]) -> list[int]:
+def _positions(
+    present: Sequence[Hashable], names: Sequence[Hashable], data: Any = None
+) -> list[int]:
     places: dict[Hashable, list[int]] = {}
     for position, name in enumerate(present):
         places.setdefault(name, []).append(position)
     for name in names:
         if name not in places:
-            raise InputError(f"Column {name!r} is not in the table. {_suggestion(name, present)}")
+            advice = why_absent(name, present, data) or _suggestion(name, present)
+            raise InputError(f"Column {name!r} is not in the table. {advice}")
         if len(places[name]) > 1:
             raise InputError(
                 f"The table has {len(places[name])} columns named {name!r}. "

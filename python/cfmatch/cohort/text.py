@@ -1,12 +1,14 @@
 """Text that must not be taken for categories."""
 
 import re
+from collections.abc import Sequence
 from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 
 from cfmatch.cohort.levels import Levels, factorize, level_name, read_levels
+from cfmatch.cohort.misread import stray_row
 from cfmatch.cohort.wording import counted, listed
 from cfmatch.errors import InputError
 
@@ -27,6 +29,9 @@ _DATE = re.compile(
 )
 # Fewer levels than this are plausible as categories: "5 mg" and "10 mg", or a few names.
 _MANY_LEVELS = 10
+_MARKERS = {".", "n/a", "#n/a"}  # not "NA", which is also Namibia and North America
+_YES_NO = {"yes", "y", "true", "t", "1", "no", "n", "false", "f", "0"}
+_FORMATTED = re.compile(r"[-+]?[\d.]+(,\d+|\s?%)")
 
 
 def read_text(column: pd.Series) -> Levels:
@@ -42,10 +47,7 @@ def read_text(column: pd.Series) -> Levels:
         return bool(fits.mean() >= 0.5 or counts[fits].sum() >= counts.sum() / 2)
 
     if mostly(_DATE):
-        raise InputError(
-            f"Column {name!r} holds dates or times as text: {listed(names)}. "
-            f"Convert it, with pandas.to_datetime or pandas.to_timedelta for example. {declare}"
-        )
+        raise InputError(f"{_dates(name, names)} {declare}")
     if mostly(_NUMBER) or (len(names) > _MANY_LEVELS and mostly(_QUANTITY)):
         raise InputError(f"{_not_numbers(column)} {declare}")
     if len(names) >= _MANY_LEVELS and len(names) >= 0.8 * counts.sum():
@@ -59,35 +61,83 @@ def read_text(column: pd.Series) -> Levels:
             f"Column {name!r} mixes text with other values: {listed(others)}. "
             f"Convert it to one type. {declare}"
         )
-    refuse_case_variants(name, names)
+    refuse_spellings(name, names)
     return levels
 
 
-def refuse_case_variants(name: object, levels: tuple[str, ...]) -> None:
+def made_by_a_reader(labels: Sequence[str]) -> bool:
+    """Whether a factor's levels are numbers, dates or answers that R's reader could not convert."""
+    names = tuple(filter(None, map(level_name, labels)))
+    odd = [name for name in names if not re.fullmatch(r"[-+]?\d+", name)]
+    if _markers(names) or _many_spellings(names):
+        return True
+    if _half(_DATE, names) or (odd and _half(_NUMBER, names)):
+        return len(names) > _MANY_LEVELS or _half(_FORMATTED, odd)
+    return False
+
+
+def refuse_spellings(name: object, levels: tuple[str, ...]) -> None:
+    """Levels that are probably one value spelled in several ways, or no value at all."""
     if variants := _case_variants(levels):
         raise InputError(
             f"Column {name!r} holds {listed(variants)}, which differ only in case. If they are one "
             f"level, spell them alike. If they are not, say so: categorical=[{name!r}]."
         )
+    if _many_spellings(levels):
+        raise InputError(
+            f"Column {name!r} spells yes and no in several ways: {listed(levels)}. Spell them "
+            f"alike. If these are different levels, say so: categorical=[{name!r}]."
+        )
+    if markers := _markers(levels):
+        raise InputError(
+            f"Column {name!r} holds {listed(markers)}, which usually marks a missing value. Make "
+            f"it missing. If it is a level, say so: categorical=[{name!r}]."
+        )
 
 
 def refuse_as_numbers(column: pd.Series) -> NoReturn:
-    raise InputError(_not_numbers(column))
+    names = read_levels(column).names
+    raise InputError(_dates(column.name, names) if _half(_DATE, names) else _not_numbers(column))
+
+
+def _half(pattern: re.Pattern[str], names: Sequence[str]) -> bool:
+    return 2 * sum(pattern.fullmatch(name) is not None for name in names) >= max(len(names), 1)
+
+
+def _dates(name: object, names: Sequence[str]) -> str:
+    return (
+        f"Column {name!r} holds dates or times as text: {listed(names)}. Convert it, with "
+        "pandas.to_datetime or pandas.to_timedelta for example, and state the format: "
+        "a guess may swap day and month."
+    )
 
 
 def _not_numbers(column: pd.Series) -> str:
-    values = [value for value in factorize(column)[1] if level_name(value)]
-    odd = (value for value in values if not _CLEAN_NUMBER.fullmatch(level_name(value)))
-    if (first := next(odd, None)) is None:
+    codes, values = factorize(column)
+    names = [level_name(value) for value in values]
+    odd = np.array([bool(name) and not _CLEAN_NUMBER.fullmatch(name) for name in [*names, ""]])
+    if not odd.any():
         return (
-            f"Column {column.name!r} holds numbers as text: {listed(values)}. "
-            "Convert it, with pandas.to_numeric for example."
+            f"Column {column.name!r} holds numbers as text: {listed(filter(level_name, values))}. "
+            "A row of units, or another decimal mark, leaves them so. Check that no point "
+            "separates thousands, and convert it, with pandas.to_numeric for example."
         )
     return (
-        f"Column {column.name!r} holds text where numbers are expected: {first!r} is not a number. "
+        f"Column {column.name!r} holds text where numbers are expected: "
+        f"{values[odd.argmax()]!r} is not a number.{stray_row(column, odd[codes])} "
         "Convert it, or read the file again with its decimal mark, thousands separator and "
         "missing-value markers."
     )
+
+
+def _markers(names: Sequence[str]) -> list[str]:
+    return [name for name in names if name.casefold() in _MARKERS]
+
+
+def _many_spellings(names: Sequence[str]) -> bool:
+    # Single letters alone may be codes.
+    words = {name.casefold() for name in names}
+    return len(names) > 2 and words <= _YES_NO and any(len(word) > 1 for word in words)
 
 
 def _case_variants(names: tuple[str, ...]) -> list[str]:

@@ -93,7 +93,7 @@ class Trial:
         roles = Roles(
             treatment, None, [*dict.fromkeys([*schema.covariates, *strata])], missing=missing
         )
-        table = Table.read(data, [*dict.fromkeys([*roles.used, *surrogates, *wanted])])
+        table = Table.read_whole(data, [*dict.fromkeys([*roles.used, *surrogates, *wanted])])
         Table.read(data, [] if outcome is None else [outcome])
         columns, notes = units.select_units(table.columns, roles)
         observed = bool(wanted) and not (outcome is None and is_blank(columns[name]).all())

@@ -7,6 +7,7 @@ import pandas as pd
 
 from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort.levels import factorize, is_blank, level_name, read_levels
+from cfmatch.cohort.misread import refuse_packed_dates, refuse_total, stray_row
 from cfmatch.cohort.numbers import numbers_if_any, read_numbers
 from cfmatch.cohort.roles import Roles
 from cfmatch.cohort.table import Columns
@@ -75,6 +76,7 @@ def read_treatment(column: pd.Series, treated: object) -> tuple[Bools, tuple[obj
     """Each unit's arm, and the control and treated labels."""
     codes, keys, labels = read_labels(column)
     shown = [labels[key] for key in sorted(labels)]
+    shown = [int(v) if isinstance(v, float) and v.is_integer() else v for v in shown]
     holds = f"Column {column.name!r} holds {listed(shown)}"
     if len(labels) == 1:
         raise InputError(
@@ -82,8 +84,10 @@ def read_treatment(column: pd.Series, treated: object) -> tuple[Bools, tuple[obj
             "Include both treated and control rows."
         )
     if len(labels) > 2:
+        rare = ~np.isin(keys, list(labels)[:2])[codes]  # the commonest come first
         raise InputError(
-            f"{holds}: {len(labels):,} values, where a treatment has two. "
+            f"{holds}: {len(labels):,} values, where a treatment has two."
+            f"{stray_row(column, rare)} "
             "Recode it, keep the rows of the two arms to compare, or use match_arms for all."
         )
     if treated is None and set(shown) != {0, 1}:
@@ -110,6 +114,8 @@ def read_outcome(column: pd.Series) -> Floats:
         )
     y = numbers.in_user_units()
     _refuse_values(column, np.abs(y) > _LARGEST_OUTCOME, "Give it in a larger unit.")
+    refuse_packed_dates(name, y)
+    refuse_total(name, y)
     if y.min() == y.max():
         raise InputError(
             f"The outcome {name!r} is {listed(column[:1])} in all {counted(len(y))}, "
@@ -182,7 +188,10 @@ def _check_ids(column: pd.Series) -> None:
 
 def refuse_blanks(column: pd.Series, advice: str) -> None:
     if (blank := is_blank(column)).any():
-        raise InputError(f"Column {column.name!r} is missing in {located(column, blank)}. {advice}")
+        raise InputError(
+            f"Column {column.name!r} is missing in {located(column, blank)}."
+            f"{stray_row(column, blank)} {advice}"
+        )
 
 
 def _refuse_values(column: pd.Series, bad: Bools, advice: str) -> None:
