@@ -108,7 +108,9 @@ def test_the_answer_comes_first_and_the_sections_follow_in_order(fit, read):
     assert [heading.split()[0] for heading in page.headings] == firsts
     assert len(page.plots) == 3
     assert float(page.row("AIPW (reported)")[0]) == pytest.approx(fit.estimate, abs=1e-3)
-    assert float(page.row("a")[3]) == pytest.approx(fit.balance().smd_matched["a"], abs=0.005)
+    assert float(page.row("a")[5]) == pytest.approx(fit.balance().smd_matched["a"], abs=0.005)
+    matched = fit.balance().loc["a", ["mean_treated_matched", "mean_control_matched"]]
+    assert [*map(float, page.row("a")[2:4])] == pytest.approx([*matched], rel=0.005)
 
 
 def test_a_fall_in_risk_is_told_in_percentage_points(table, read):

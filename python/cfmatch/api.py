@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from cfmatch._arguments import known_arguments, require_known
 from cfmatch.cohort import Cohort, Roles
 from cfmatch.cohort.table import is_dask, snapshot
 from cfmatch.diagnostics.overlap import target_weights
@@ -21,6 +22,7 @@ from cfmatch.results.matches import Matches, require_matchable
 from cfmatch.results.settings import Settings
 
 
+@known_arguments
 def match(
     data: Any,
     *,
@@ -92,7 +94,7 @@ def match(
         threads: The most threads to use. It never changes a number.
         progress: Whether to show a progress bar; by default on long, interactive work.
     """
-    options = locals()
+    options = dict(locals())  # a debugger adds later names to the original
     with serial_blas():
         if is_dask(data) and outcome is not None:
             settings = Settings.of(given := _with_defaults(**options))
@@ -111,6 +113,7 @@ def match(
         return Result._of(analysis, data)
 
 
+@known_arguments
 def design(
     data: Any,
     *,
@@ -140,7 +143,7 @@ def design(
     The arguments are those of `match`. The geometry must be one that needs no outcome, or a
     `Representation`; `k="auto"` is then 1.
     """
-    options = locals()
+    options = dict(locals())
     with serial_blas():
         settings = Settings.of(given := _with_defaults(**options, outcome=None))
         if not isinstance(settings.geometry, Blind):
@@ -178,6 +181,7 @@ def prepare(
 
 
 def _with_defaults(data: Any, **options: Any) -> SimpleNamespace:
+    require_known(match, options)
     bound = signature(match).bind(data, **options)
     bound.apply_defaults()
     return SimpleNamespace(**bound.arguments)

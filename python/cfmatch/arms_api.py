@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
+from cfmatch._arguments import known_arguments
 from cfmatch.cohort import Roles
 from cfmatch.cohort.arms import Arms
 from cfmatch.diagnostics.arms import require_common_support
@@ -19,6 +20,7 @@ from cfmatch.results.arms_result import ArmsResult
 from cfmatch.results.settings import Settings
 
 
+@known_arguments
 def match_arms(
     data: Any,
     *,

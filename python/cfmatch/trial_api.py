@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from cfmatch._arguments import known_arguments
 from cfmatch._checks import require_between, require_choice, require_weight, require_whole
 from cfmatch.cohort.history import History
 from cfmatch.cohort.trial import Trial
@@ -22,6 +23,7 @@ from cfmatch.trial.study import Study
 _NEED_TORCH = ("auto", "prediction", "infonce", "mine", "autoencoder")
 
 
+@known_arguments
 def pretrain(
     history: Any,
     *,
@@ -94,6 +96,7 @@ def pretrain(
         )
 
 
+@known_arguments
 def trial_cate(
     trial: Any,
     representation: Representation,

@@ -4,6 +4,13 @@
 # that a table may lack, and the names of the `used` ones. Other columns send their names alone.
 pack_table <- function(data, reader, new_rows = FALSE) {
   require_table(data)
+  if (length(lost <- setdiff(reader$lost, names(data)))) {
+    refuse(
+      "The data lack ", quoted(utils::head(lost)), ". A file from cf_save() does not hold the ",
+      "formula, so its terms cannot be computed again. Keep the fit with saveRDS(), which holds ",
+      "it, or add those columns, computed with the fit's own centres, scales and knots."
+    )
+  }
   at_hand <- Filter(function(term) all(sources(list(term)) %in% names(data)), reader$optional)
   terms <- unique(c(reader$recipe, at_hand))
   if (new_rows) require_portable(terms)

@@ -66,7 +66,7 @@ require_names <- function(value, role) {
 }
 
 join_readers <- function(first, second) {
-  parts <- c(recipe = "recipe", optional = "optional", used = "used", media = "media")
+  parts <- stats::setNames(nm = c("recipe", "optional", "used", "media", "lost"))
   lapply(parts, function(part) unique(c(first[[part]], second[[part]])))
 }
 

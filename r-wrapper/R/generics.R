@@ -16,8 +16,9 @@
 #' @param ... Not used.
 #' @return `coef()` gives a named vector, `confint()` and `vcov()` matrices, and `nobs()` the number
 #'   of rows analysed. `predict()` gives a data frame: `cate` and `status` for two arms; `cate` and
-#'   its limits for a trial; `mu` and `status` in each `arm` in turn for several arms; and
-#'   [cf_transform()] for a representation. Do not rely on a row whose status is `"abstained"`.
+#'   its limits for a trial; for several arms, the `row` number, `mu` and `status` in each `arm` in
+#'   turn; and [cf_transform()] for a representation. Do not rely on a row whose status is
+#'   `"abstained"`.
 #' @examplesIf cfmatch_available()
 #' fit <- cfmatch(am ~ hp + qsec, mtcars, outcome = "mpg", geometry = "mahalanobis")
 #' coef(fit)
@@ -94,8 +95,13 @@ predict.cfmatch_object <- function(object, newdata = NULL, ...) {
   require_class(object, with_effects, "predict()")
   if (is.null(newdata)) {
     units <- ask(object, "units")
-    return(units[grepl("^(arm|mu|cate.*|status)$", names(units))])
+    found <- units[grepl("^(arm|mu|cate.*|status)$", names(units))]
+  } else {
+    require_table(newdata)
+    found <- ask(object, "predict", newdata)
   }
-  require_table(newdata)
-  ask(object, "predict", newdata)
+  if (!inherits(object, "cfmatch_arms")) {
+    return(found)
+  }
+  cbind(row = rep_len(seq_len(nrow(found) / length(object[["arms"]])), nrow(found)), found)
 }

@@ -4,6 +4,9 @@ new_object <- function(reply, made = list()) {
   reader <- made$reader
   reader$used <- unique(c(reader$used, roles$used))
   reader$media <- unique(c(reader$media, roles$media))
+  # A file keeps a computed term's name, but not the formula that would compute it again.
+  computed <- grep("^[[:alnum:]._]+[(:]", roles$covariates, value = TRUE)
+  if (is.null(reader$recipe)) reader$lost <- computed
   headline <- unpack(reply$headline)
   for (name in intersect(c("arms", "contrasts", "coefficients"), names(headline))) {
     headline[[name]] <- restore_labels(headline[[name]], name, roles, made$labels)

@@ -22,7 +22,9 @@
 #' plot(design, "overlap") + ggplot2::labs(title = "Manual and automatic cars")
 #' @export
 plot.cfmatch_object <- function(x, kind = NULL, ...) {
-  draw_chart(ask(x, "_chart", kind, ...))
+  options <- list(...)
+  options[["id"]] <- unit_id(x, options[["id"]])
+  draw_chart(do.call(ask, c(list(x, "_chart", kind), options)))
 }
 
 # Letters of the base size, 10 points, in an inch.

@@ -50,6 +50,9 @@ print.summary.cfmatch_object <- function(x, digits = 3, ...) {
     table <- x$tables[[name]]
     writeLines(c("", headings[[name]]))
     shown <- !grepl("^(ks_|variance_ratio_|mean_.*_matched)", names(table))
+    # One tiny mean would put its whole column in scientific notation.
+    means <- startsWith(names(table), "mean_")
+    table[means] <- lapply(table[means], function(x) vapply(x, format, "", digits = digits))
     print(table[shown], digits = digits, row.names = FALSE)
   }
   invisible(x)

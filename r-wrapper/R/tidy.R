@@ -85,7 +85,7 @@ require_own_order <- function(x, data) {
 }
 
 side_by_side <- function(table) {
-  columns <- setdiff(names(table), "arm")
+  columns <- setdiff(names(table), c("row", "arm"))
   parts <- lapply(unique(as.character(table$arm)), function(arm) {
     part <- table[as.character(table$arm) == arm, columns, drop = FALSE]
     stats::setNames(as.list(part), paste0(columns, "_", arm))

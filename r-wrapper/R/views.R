@@ -8,7 +8,7 @@
 #' * `cf_sensitivity()` says how strong a hidden confounder must be to explain the result away.
 #'
 #' @param object A result of [cfmatch()] or [cf_analyze()].
-#' @param id A row number or, if the fit was given `id`, one of its values.
+#' @param id A row's number or name or, if the fit was given `id`, one of its values.
 #' @param column A column that was measured before treatment: `"sex"` or `~sex`. It need not be a
 #'   covariate. Numbers with many values are cut into quartiles.
 #' @param data The same units in any order, for a column that the fit's own data lack.
@@ -36,7 +36,22 @@ cf_balance <- function(object, ...) {
 #' @export
 cf_explain <- function(object, id) {
   require_class(object, c("cfmatch", "cfmatch_arms"), "cf_explain()")
-  ask(object, "explain", id = id)
+  ask(object, "explain", id = unit_id(object, id))
+}
+
+# Without a column of ids, units go by their row numbers, and `units` shows the row names.
+unit_id <- function(object, id) {
+  if (!is.null(object[["roles"]]$id) || !is.character(id) || length(id) != 1) {
+    return(id)
+  }
+  row <- match(id, row.names(object[["data"]]))
+  if (is.na(row)) {
+    refuse(
+      "The fit holds no row named ", quoted(id), ". Give a row number, or fit again with the ",
+      "column of identifiers as `id`."
+    )
+  }
+  row
 }
 
 #' @rdname cf_balance
@@ -108,7 +123,7 @@ cf_matched_data <- function(object, data = NULL, by_set = FALSE, weight = "weigh
 #' @export
 cf_report <- function(object, path, ...) {
   require_class(object, c(with_effects, "cfmatch_design"), "cf_report()")
-  ask(object, "report", one_path(path), ...)
+  ask(object, "r.bridge.report", object[["notes"]], one_path(path), ...)
   invisible(path)
 }
 

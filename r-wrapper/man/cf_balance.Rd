@@ -26,7 +26,7 @@ cf_sensitivity(object, ...)
 \code{outcome_share} and \code{treatment_share}, what the confounder explains; \code{rho}, from -1 to 1, how
 its two effects line up; and \code{benchmarks}, the covariates to compare it with.}
 
-\item{id}{A row number or, if the fit was given \code{id}, one of its values.}
+\item{id}{A row's number or name or, if the fit was given \code{id}, one of its values.}
 
 \item{column}{A column that was measured before treatment: \code{"sex"} or \code{~sex}. It need not be a
 covariate. Numbers with many values are cut into quartiles.}

@@ -36,8 +36,9 @@ given, as in \code{object$units}.}
 \value{
 \code{coef()} gives a named vector, \code{confint()} and \code{vcov()} matrices, and \code{nobs()} the number
 of rows analysed. \code{predict()} gives a data frame: \code{cate} and \code{status} for two arms; \code{cate} and
-its limits for a trial; \code{mu} and \code{status} in each \code{arm} in turn for several arms; and
-\code{\link[=cf_transform]{cf_transform()}} for a representation. Do not rely on a row whose status is \code{"abstained"}.
+its limits for a trial; for several arms, the \code{row} number, \code{mu} and \code{status} in each \code{arm} in
+turn; and \code{\link[=cf_transform]{cf_transform()}} for a representation. Do not rely on a row whose status is
+\code{"abstained"}.
 }
 \description{
 The usual model methods, for the results of \code{\link[=cfmatch]{cfmatch()}}, \code{\link[=cf_analyze]{cf_analyze()}}, \code{\link[=cf_match_arms]{cf_match_arms()}} and

@@ -47,7 +47,7 @@ class Propensity(Blind):
                 "The covariates tell the arm of some units for certain, so logistic regression "
                 "has no fit. The score is penalised, and those units have no true counterpart.",
                 CfmatchWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
             coefficients = fit_logistic(cohort.x, cohort.arm.astype(float), cohort.weights)
         place = Score(coefficients, self.scale == "probability")

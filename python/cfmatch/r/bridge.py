@@ -17,6 +17,7 @@ from cfmatch.learn import serial_blas
 from cfmatch.r import live, spelling, values, views
 from cfmatch.r.columns import as_list
 from cfmatch.results import ArmsResult, Design, Representation, Result, TrialResult
+from cfmatch.results.reporting import Reported
 from cfmatch.results.saving import Saveable, _parts, loads
 
 _CLASSES: dict[type, str] = {
@@ -67,9 +68,6 @@ def call(path: str, given: list[Any], named: Any, notes: Any = None) -> Any:
     """A function of cfmatch, such as `match` or `kernels.adaptive_k`."""
     function, positional = _find(path), [*map(values.from_r, given)]
     options = values.arguments(named)
-    if function is cfmatch.compare_geometries:  # which hands the others on to `match`
-        own = {"geometries", "mu0", "mu1", "y0", "y1"}
-        values.check_arguments(cfmatch.match, positional, dict.fromkeys(options.keys() - own))
     return _answer(values.checked_call(function, positional, options), notes)
 
 
@@ -152,6 +150,10 @@ def save(state: bytes, path: str) -> None:
 
 def analyze(data: Any, design: Design, **options: Any) -> Result:
     return values.checked_call(design.analyze, [data], options)
+
+
+def report(fit: Reported, notes: Any, path: str, units: bool = False) -> None:
+    fit._write(path, units, lambda page: spelling.page(page, as_list(notes)))
 
 
 def knn(**options: Any) -> dict[str, Any]:

@@ -2,8 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from difflib import get_close_matches
-from inspect import Parameter, signature
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cfmatch import geometry, media
+from cfmatch._arguments import require_known
 from cfmatch._checks import require_choice
 from cfmatch.errors import InputError
 from cfmatch.r import columns, live, spelling
@@ -19,13 +19,6 @@ from cfmatch.results.reporting import Shown
 
 # R has no scalars, so these stay sequences at length one.
 _LISTS = {"geometries", "benchmarks", "columns", "hidden", "covariates", "surrogates"}
-_MATCHIT = {
-    "ratio": "k",
-    "distance": "geometry",
-    "s.weights": "sampling_weights",
-    "weights": "sampling_weights",
-    "focal": "treated",
-}
 
 
 def from_r(packed: Packed | None, name: str = "") -> Any:
@@ -80,23 +73,13 @@ def _geometry(name: str, options: dict[str, Any]) -> geometry.Geometry:
 
 
 def checked_call(function: Callable[..., Any], given: list[Any], options: dict[str, Any]) -> Any:
-    check_arguments(function, given, options)
-    return function(*given, **options)
-
-
-def check_arguments(function: Callable[..., Any], given: list[Any], options: Any) -> None:
     """A wrong argument is the user's to correct, not a TypeError."""
-    taken = signature(function).parameters
-    if all(each.kind != Parameter.VAR_KEYWORD for each in taken.values()):
-        for name in options.keys() - taken.keys():
-            close = [_MATCHIT[name]] if _MATCHIT.get(name) in taken else []
-            close = close or get_close_matches(name, taken, n=1)
-            hint = f"Did you mean {close[0]}=?" if close else "See the help page."
-            raise InputError(f"There is no argument {name!r}. {hint}")
+    require_known(function, options)
     try:
         signature(function).bind(*given, **options)
     except TypeError as error:
         raise InputError(f"The call is wrong: {error}.") from None
+    return function(*given, **options)
 
 
 def to_r(value: Any) -> Packed | None:

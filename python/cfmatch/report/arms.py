@@ -58,7 +58,7 @@ class ArmsSummary:
         ]
         kind = "Risk differences" if self.binary else "Differences"
         caption = f"{kind} (all the joint intervals hold together, at {percent(self.level)})"
-        header = "", "estimate", "error", "interval alone", "joint interval", "adjusted p"
+        header = "", "estimate", "SE", "interval alone", "joint interval", "adjusted p"
         return Table(header, rows, caption=caption)
 
     def means_table(self) -> Table:
@@ -75,7 +75,7 @@ class ArmsSummary:
             )
             for row in rows_of(self.means)
         ]
-        header = "", "estimate", "error", "interval", "unadjusted", "units", "effective"
+        header = "", "estimate", "SE", "interval", "unadjusted", "units", "effective"
         return Table(header, rows, caption="Mean outcome if everyone had the arm")
 
     @property

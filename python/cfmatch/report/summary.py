@@ -17,6 +17,7 @@ ESTIMATORS = {
     "aipw": "AIPW",
 }
 STAGES = {"before": "before matching", "matched": "after matching", "weighted": "with AIPW weights"}
+_CORRECTED = " That is not a bound on the reported estimate, which corrects for it."
 
 
 def largest_differences(balance: pd.DataFrame) -> Iterator[str]:
@@ -109,7 +110,7 @@ class Summary:
             for name, row in self.estimates.iterrows()
         ]
         reported = list(self.estimates.index).index(self.estimator)
-        return Table(("", "estimate", "error", "interval"), rows, reported)
+        return Table(("", "estimate", "SE", "interval"), rows, reported)
 
     def spread(self) -> str:
         support = self.support
@@ -124,7 +125,7 @@ class Summary:
     def bias(self) -> str:
         bias = f"matching's bias is at most about {self.show(self.support.matching_bias_bound)}."
         if (epsilon := self.matching.rules.epsilon) is None:
-            return f"Plain {bias}"
+            return f"Plain {bias}" + _CORRECTED * (self.estimator != "matching")
         return (
             f"If, as epsilon says, this geometry's distances are within {epsilon:g} of "
             f"the true ones, in the outcome's units, then plain {bias}"
@@ -132,11 +133,13 @@ class Summary:
 
     def answered(self) -> Iterator[str]:
         support = self.support
-        yield f"Answered for {support.answered:,.0f} of {support.units:,.0f} units."
+        yield f"Individual answers for {support.answered:,.0f} of {support.units:,.0f} units."
         if support.unsupported:
             yield f"{have(support.unsupported)} no support: the other arm has nobody like them."
         if (doubtful := support.abstained - support.unsupported) > 0:
             yield f"{have(doubtful)} stand-ins whose error may be too large."
+        if support.abstained:
+            yield "Matched units without an individual answer still count in the estimate."
         if support.abstained and math.isfinite(support.answered_estimate):
             limits = support.answered_conf_low, support.answered_conf_high
             yield (

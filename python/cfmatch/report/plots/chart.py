@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cfmatch.report.text import label
+
 # Okabe and Ito's colours, which stay apart under colour blindness.
 COLORS = BLUE, ORANGE, GREEN, PINK, SKY, RED = (
     *("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00"),
@@ -81,7 +83,7 @@ def named_axis(label: str, names: Mapping[float, str], limits: tuple[float, floa
 def short(name: object, most: int = 32) -> str:
     """A user's name on one line of `most` letters. Both ends stay, since levels differ last."""
     unseen = ("Cc", "Cs", "Zl", "Zp")
-    text = "".join(" " if unicodedata.category(c) in unseen else c for c in str(name))
+    text = "".join(" " if unicodedata.category(c) in unseen else c for c in label(name))
     wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
     if len(text) + wide <= most:
         return text

@@ -1,6 +1,7 @@
 """How results show themselves: in a terminal, in a notebook, and in a report for a reviewer."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from pathlib import Path
 
 from cfmatch._checks import require_flag
@@ -27,7 +28,6 @@ class Reported(Shown):
     @abstractmethod
     def _report(self, units: bool) -> Page: ...
 
-    @serial_blas()
     def report(self, path: PathLike, units: bool = False) -> Path:
         """Write one HTML file that needs no network and prints well, and return its path.
 
@@ -36,7 +36,11 @@ class Reported(Shown):
             units: Add the least supported units beside their neighbours. Without it, the
                 report holds no identifiers and no rows.
         """
+        return self._write(path, units, lambda page: page)
+
+    @serial_blas()
+    def _write(self, path: PathLike, units: bool, spelled: Callable[[Page], Page]) -> Path:
         require_flag("units", units)
         with replacing(path) as file:
-            file.write(html.document(self._report(units)))
+            file.write(html.document(spelled(self._report(units))))
         return as_path(path)

@@ -69,23 +69,26 @@ def _balance_table(balance: pd.DataFrame, most: int) -> Table:
     stages = [stage for stage in STAGES if f"smd_{stage}" in balance]
     dates = balance.attrs.get("dates", ())
     differences = [f"smd_{stage}" for stage in stages]
-    caption = "Means before matching, and standardised differences (SMD)"
+    arms = balance.index.nlevels > 1
+    means = {"arm": "first arm", "against": "second arm"}
+    if not arms:
+        means = {side: side for side in ("treated", "control")}
+        means |= {f"{side}_matched": f"{side} matched" for side in means}
+    caption = f"Means{' before matching' * arms}, and standardised differences (SMD)"
     if len(balance) > most:
         caption += f": the {most:,} of {len(balance):,} that stay furthest apart"
         worst = balance[differences[1:]].abs().max(axis=1).fillna(np.inf).to_numpy()
         balance = balance.iloc[np.argsort(-worst, kind="stable")[:most]]
-    arms = balance.index.nlevels > 1
-    sides = ("arm", "against") if arms else ("treated", "control")
     rows = [
         (
             f"{name[2]} ({against(name)})" if isinstance(name, tuple) else str(name),
-            *(_mean(row[f"mean_{side}"], (name[2] if arms else name) in dates) for side in sides),
+            *(_mean(row[f"mean_{side}"], (name[2] if arms else name) in dates) for side in means),
             *(_cell(row[column], "z.2f") for column in differences),
         )
         for name, row in balance.iterrows()
     ]
-    means = ("first arm", "second arm") if arms else sides
-    return Table(("", *means, *(f"SMD {stage}" for stage in stages)), rows, caption=caption)
+    header = "", *means.values(), *(f"SMD {stage}" for stage in stages)
+    return Table(header, rows, caption=caption)
 
 
 def balance_section(result: Any, balance: pd.DataFrame) -> Iterator[Block]:

@@ -61,7 +61,7 @@ def _estimators(result: "TrialResult") -> Iterator[Block]:
         effect, precision = result._in_units(each), result.std_error
         values = (number(value, precision) for value in (effect.value, effect.std_error))
         rows.append((name, *values, span(*effect.interval(result._level), precision)))
-    yield Table(("", "estimate", "error", "interval"), rows, reported=1)
+    yield Table(("", "estimate", "SE", "interval"), rows, reported=1)
 
 
 def _benefits(result: "TrialResult") -> Iterator[Block]:

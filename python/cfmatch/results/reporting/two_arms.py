@@ -16,8 +16,6 @@ from cfmatch.results.reporting.sections import figure, or_why_not
 if TYPE_CHECKING:
     from cfmatch.results import Design, Result
 
-_COUNTED = "Matched units without an individual answer still count in the reported estimate."
-
 
 def _flow(matches: Matches, abstains: Bools | None = None) -> Table:
     """Every unit counts in exactly one row under the first."""
@@ -110,7 +108,7 @@ def result_report(result: "Result", with_units: bool) -> Page:
         sections.WHO: [
             _flow(analysis.matches, analysis.trust.abstains),
             methods.paragraph(*summary.matching.neighbors()),
-            methods.paragraph(*summary.answered(), _COUNTED * bool(summary.support.abstained)),
+            methods.paragraph(*summary.answered()),
             *summary.notes,
         ],
         "Balance": sections.balance_section(result, summary.balance),
