@@ -299,7 +299,8 @@ def test_matched_data_overwrites_no_column(table):
 
 def test_a_design_on_a_representation_names_the_historys_outcomes(table):
     history = simulate(9, 1000).assign(s=lambda rows: rows.m0 + rows.a, y=lambda rows: rows.m0)
-    rep = cfmatch.pretrain(history, covariates=COVARIATES, surrogates=["s"], outcome="y")
+    roles = {"covariates": COVARIATES, "surrogates": ["s"], "outcome": "y"}
+    rep = cfmatch.pretrain(history, method="linear", **roles)
     plan = design(table, geometry=rep, replace=False)
     assert "'s' and 'y' in the history" in " ".join(str(plan.analyze(table, "y")).split())
 
