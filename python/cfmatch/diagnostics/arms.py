@@ -8,7 +8,7 @@ import numpy as np
 from cfmatch._types import Bools, Floats
 from cfmatch.cohort import Cohort
 from cfmatch.cohort.arms import Arms
-from cfmatch.diagnostics.overlap import _FEWEST_TO_JUDGE, MOST_UNSUPPORTED, lacks_support
+from cfmatch.diagnostics.overlap import FEWEST_TO_JUDGE, MOST_UNSUPPORTED, lacks_support
 from cfmatch.errors import OverlapError
 
 
@@ -33,7 +33,7 @@ def require_common_support(arms: Arms, propensities: Sequence[Floats]) -> None:
         if np.average(lonely[pair[0]] | lonely[pair[1]], weights=weights) > MOST_UNSUPPORTED
         for arm in pair
     }
-    if culprits and len(weights) >= _FEWEST_TO_JUDGE:
+    if culprits and len(weights) >= FEWEST_TO_JUDGE:
         which = [f"{shares[a]:.0%} in arm {arms.labels[a]!r}" for a in arms.shown if a in culprits]
         raise OverlapError(
             f"The arms have no common population: of all units, those with no counterpart are "

@@ -48,7 +48,7 @@ class _Arm:
 Stages = Mapping[str, tuple[_Arm, _Arm]]  # control, treated
 
 
-def _variance(spread: float, concentration: float, binary: bool) -> float:
+def column_variance(spread: float, concentration: float, binary: bool) -> float:
     """Unbiased, but p(1 − p) for a 0/1 column."""
     return spread if binary else spread / max(1 - concentration, 1e-300)
 
@@ -56,7 +56,7 @@ def _variance(spread: float, concentration: float, binary: bool) -> float:
 def _within_arms(arms: tuple[_Arm, _Arm], spreads: Sequence[float], binary: bool) -> float:
     """The variance about each arm's own mean, the arms counting by their size."""
     parts = np.array([arm.total for arm in arms]) / sum(arm.total for arm in arms)
-    return _variance(parts @ spreads, parts**2 @ [arm.concentration for arm in arms], binary)
+    return column_variance(parts @ spreads, parts**2 @ [arm.concentration for arm in arms], binary)
 
 
 def _compare(values: Floats, stages: Stages, estimand: str) -> dict[str, float]:
@@ -66,7 +66,7 @@ def _compare(values: Floats, stages: Stages, estimand: str) -> dict[str, float]:
         (origin0, origin1), (mean0, mean1), spreads = zip(
             *(arm.moments(values) for arm in arms), strict=True
         )
-        var0, var1 = (_variance(spreads[a], arms[a].concentration, binary) for a in (0, 1))
+        var0, var1 = (column_variance(spreads[a], arms[a].concentration, binary) for a in (0, 1))
         gap = (origin1 - origin0) + (mean1 - mean0)
         if stage == "before":
             variance = {"ATT": var1, "ATC": var0}.get(estimand, (var0 + var1) / 2)

@@ -8,7 +8,7 @@ from cfmatch.errors import OverlapError
 
 ESTIMANDS = ("ATT", "ATE", "ATC", "ATO")
 MOST_UNSUPPORTED = 0.25
-_FEWEST_TO_JUDGE = 30  # rows; fewer can be separated by chance
+FEWEST_TO_JUDGE = 30  # rows; fewer can be separated by chance
 
 
 def target_weights(cohort: Cohort, propensity: Floats, estimand: str) -> Floats:
@@ -38,7 +38,7 @@ def require_overlap(
         name: np.average(lonely, weights=kept * target_weights(cohort, propensity, name))
         for name in ESTIMANDS
     }
-    if shares[estimand] > MOST_UNSUPPORTED and len(other) >= _FEWEST_TO_JUDGE:
+    if shares[estimand] > MOST_UNSUPPORTED and len(other) >= FEWEST_TO_JUDGE:
         possible = [f"estimand={n!r}" for n, share in shares.items() if share <= MOST_UNSUPPORTED]
         advice = "No estimand has support: the covariates all but decide the treatment."
         if possible:

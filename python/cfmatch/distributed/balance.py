@@ -8,7 +8,7 @@ import pandas as pd
 from cfmatch._types import Floats
 from cfmatch.cohort import Cohort
 from cfmatch.cohort.encoder import Encoder
-from cfmatch.diagnostics.balance import _variance
+from cfmatch.diagnostics.balance import column_variance
 from cfmatch.diagnostics.terms import is_indicator
 from cfmatch.distributed.scores import Weighing
 from cfmatch.distributed.source import Part
@@ -53,10 +53,10 @@ def _compare(sums: Floats, origin: float, binary: bool, estimand: str) -> dict[s
     mass, squares, first, second = sums.reshape(4, -1, 2)
     means = first / mass
     spreads = np.maximum(second / mass - means**2, 0.0)
-    variances = np.vectorize(_variance)(spreads, squares / mass**2, binary)
+    variances = np.vectorize(column_variance)(spreads, squares / mass**2, binary)
     variance = {"ATT": variances[0, 1], "ATC": variances[0, 0]}.get(estimand, variances[0].mean())
     total = mass[0].sum()
-    within = _variance(mass[0] @ spreads[0] / total, squares[0].sum() / total**2, binary)
+    within = column_variance(mass[0] @ spreads[0] / total, squares[0].sum() / total**2, binary)
     # Sums leave a constant column a rounding error for a spread.
     scale = np.sqrt(variance if variance > 1e-9 * within else within)
     row = {}

@@ -67,7 +67,6 @@ class Cell:
             fitted=fitted,
             residuals=self.cohort.y - fitted,
             noise=self.context.noise,
-            own_noise=in_arm(rows["noise"], arm),
         )
 
     @cached_property
@@ -87,13 +86,13 @@ class Cell:
 
     def errors(self, arm: Bools, found: Neighborhoods) -> tuple[Errors, Floats]:
         """With the scale of a miss, for the conformal limits."""
-        context, nuisances = self.context, self.nuisances
+        context, noise = self.context, in_arm(self.rows["noise"], self.cohort.arm)
         if (epsilon := context.rules.epsilon) is not None:
             weight = np.take(context.plan.space.arm_weights, arm)
-            errors = guaranteed_errors(nuisances, found, epsilon, weight)
+            errors = guaranteed_errors(noise, found, epsilon, weight)
         else:
             whole = context.powers[1] ** 2 / context.powers[2], context.disagreement
-            errors = estimated_errors(self.cohort, nuisances, nuisances.own, arm, found, whole)
+            errors = estimated_errors(self.cohort, self.nuisances, noise, arm, found, whole=whole)
         root = np.sqrt(in_arm(self.rows["noise"], arm) + errors.rmse**2)
         return errors, np.clip(root, 1e-9 * context.deviation, 1e9 * context.deviation)
 

@@ -18,7 +18,7 @@ from cfmatch.distributed.tasks import Lazy, join, task
 from cfmatch.errors import InputError
 from cfmatch.geometry import Propensity
 from cfmatch.inference.variance import Estimate, effect
-from cfmatch.learn import Workers, serial_blas
+from cfmatch.learn import serial_blas
 from cfmatch.report.matching import MatchingSummary, shaped_by
 from cfmatch.report.summary import DesignSummary, Summary
 from cfmatch.report.text import Page
@@ -247,17 +247,15 @@ class DaskDesign(_Distributed):
             raise InputError("outcome is None. Name the column that holds the outcome.")
         if missing != "error":
             raise refuse(f"analyze(missing={missing!r})")
-        settings = self._study.settings
-        learning = replace(
-            settings.learning,
+        settings = self._study.settings.for_analysis(
+            level,
+            estimator,
+            abstain,
+            progress,
             outcome_model=outcome_model,
             propensity_model=propensity_model,
             folds=folds,
             repeats=repeats,
-            workers=Workers(settings.rules.threads, progress),
-        )
-        settings = replace(
-            settings, level=level, estimator=estimator, abstain=abstain, learning=learning
         )
         known = propensity_model if isinstance(propensity_model, str) else None
         roles = replace(self._study.source.roles, outcome=outcome, propensity=known)

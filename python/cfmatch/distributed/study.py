@@ -18,7 +18,7 @@ from cfmatch.distributed.sample import Sample, setting
 from cfmatch.distributed.source import Source
 from cfmatch.distributed.tasks import Cluster, Lazy, add, task
 from cfmatch.errors import InputError
-from cfmatch.inference.conformal import _CALIBRATION_ROWS
+from cfmatch.inference.conformal import CALIBRATION_ROWS
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.settings import Settings
 
@@ -129,7 +129,7 @@ class Study:
         noise = disagreement = np.full(2, np.nan)
         checks, deviation = None, np.nan
         if self.analysis is not None:
-            nuisances, checks = self.analysis.nuisances, self.sample.cuts(_CALIBRATION_ROWS)
+            nuisances, checks = self.analysis.nuisances, self.sample.cuts(CALIBRATION_ROWS)
             noise, disagreement = nuisances.noise, (nuisances.own.spread**2).mean(axis=0)
             deviation = float(np.sqrt(np.cov(cohort.y, aweights=cohort.weights)))
         k = rules.max_k if isinstance(rules.k, str) else rules.k

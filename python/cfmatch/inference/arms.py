@@ -11,7 +11,7 @@ from cfmatch.cohort import Cohort
 from cfmatch.cohort.arms import Arms
 from cfmatch.inference.joint import LargestOf
 from cfmatch.inference.scores import Scores, aipw
-from cfmatch.inference.variance import Estimate, effect, few_events_variance, infer, log_ratio
+from cfmatch.inference.variance import Estimate, effect, few_events_variance, infer
 from cfmatch.learn import Nuisances
 
 
@@ -50,7 +50,7 @@ class ArmScores:
         value, influence = float(self.means[arm]), self.influence[:, arm]
         return infer(cohort, value, influence, weights, self._few_events(arm))
 
-    def _pair(self, arm: int, against: int) -> tuple[Cohort, Scores]:
+    def pair(self, arm: int, against: int) -> tuple[Cohort, Scores]:
         """Two arms as treated and controls. The others' outcomes carry no weight."""
         cohort, both = self.arms.cohorts[arm], [against, arm]
         inside = np.isin(self.arms.received, both)
@@ -58,10 +58,7 @@ class ArmScores:
         return replace(cohort, y=cohort.y * inside), scores
 
     def difference(self, arm: int, against: int) -> Estimate:
-        return effect(*self._pair(arm, against))
-
-    def log_ratio(self, arm: int, against: int, odds: bool) -> Estimate:
-        return log_ratio(*self._pair(arm, against), odds)
+        return effect(*self.pair(arm, against))
 
     def covariance(self) -> Floats:
         """Of the arms' means."""

@@ -6,7 +6,7 @@ from cfmatch._types import Bools, Floats
 from cfmatch.cohort import Cohort
 from cfmatch.inference.variance import design_effects
 
-_CALIBRATION_ROWS = 20_000
+CALIBRATION_ROWS = 20_000
 
 
 def calibration_rows(cohort: Cohort, queries: Bools) -> Bools:
@@ -14,7 +14,7 @@ def calibration_rows(cohort: Cohort, queries: Bools) -> Bools:
     chosen = np.zeros_like(queries)
     for side in np.unique(~cohort.arm[queries]):
         rows = np.flatnonzero(cohort.arm == side)
-        chosen[rows[:: len(rows) // _CALIBRATION_ROWS + 1]] = True
+        chosen[rows[:: len(rows) // CALIBRATION_ROWS + 1]] = True
     return chosen
 
 

@@ -46,15 +46,18 @@ def _identical_share(cohort: Cohort, donor_arm: Bools, found: Neighborhoods) -> 
 def estimated_errors(
     cohort: Cohort,
     nuisances: Nuisances,
-    rows: Predicted,
+    own_noise: Floats,
     donor_arm: Bools,
     found: Neighborhoods,
+    new: Predicted | None = None,
     whole: tuple[Floats, Floats] | None = None,
 ) -> Errors:
     """The bias is the gap that the surfaces predict, give or take their own error.
 
-    Where `cohort` is only a part, `whole` has each arm's effective size and mean squared spread.
+    The queries are the cohort's own units, unless they are `new` rows. Where `cohort` is only a
+    part, `whole` has each arm's effective size and mean squared spread.
     """
+    rows = nuisances.own if new is None else new
     spread = nuisances.own.spread
     if whole is None:
         sizes = effective_sizes(replace(cohort, cluster=None), cohort.weights)
@@ -65,9 +68,9 @@ def estimated_errors(
     usual = 0.3 * whole[1] + 2 * level
     doubt = found.variance_of_mean(in_arm(spread, cohort.arm) ** 2)
     doubt += 0.7 * in_arm(rows.spread, donor_arm) ** 2 + np.where(donor_arm, usual[1], usual[0])
-    if rows is nuisances.own and cohort.twin_group[-1] + 1 < len(doubt):
+    if new is None and cohort.twin_group[-1] + 1 < len(doubt):
         doubt *= (1 - _identical_share(cohort, donor_arm, found)) ** 2
-    noise = found.variance_of_mean(nuisances.own_noise)
+    noise = found.variance_of_mean(own_noise)
     # What donors share with their cluster-mates does not average out.
     noise += (level * (design_effects(cohort, nuisances.residuals) - 1))[donor_arm.astype(int)]
     gap = np.abs(found.mean(nuisances.fitted) - in_arm(rows.mu, donor_arm))
@@ -77,14 +80,14 @@ def estimated_errors(
 
 
 def guaranteed_errors(
-    nuisances: Nuisances, found: Neighborhoods, epsilon: float, arm_weight: Floats
+    own_noise: Floats, found: Neighborhoods, epsilon: float, arm_weight: Floats
 ) -> Errors:
     """Eq. 14 and 15, for a distance known to be within `epsilon` of the true one."""
     with np.errstate(divide="ignore", invalid="ignore"):
         bound = (
             np.where(arm_weight > 0, found.distance + 2 * epsilon, 1 + found.distance) / arm_weight
         )
-    return Errors(bound, np.sqrt(bound**2 + found.variance_of_mean(nuisances.own_noise)))
+    return Errors(bound, np.sqrt(bound**2 + found.variance_of_mean(own_noise)))
 
 
 def decide(

@@ -30,6 +30,8 @@ from cfmatch.neighbors import Limits, Neighborhoods, Queries, find_neighbors
 from cfmatch.results.matches import Matches
 from cfmatch.results.settings import Settings
 
+_MARGIN = 1.0  # SDs beyond an arm's range; the two values of a 0/1 column lie further apart
+
 
 def learn(cohort: Cohort, settings: Settings) -> Nuisances:
     learning = settings.learning
@@ -92,6 +94,11 @@ class Analysis:
         ruled = roles.exact or roles.caliper or rules.propensity_caliper or not rules.replace
         return self.matches.dropped if ruled or self.frozen else np.zeros_like(self.cohort.arm)
 
+    @property
+    def estimand(self) -> str:
+        """The estimand's name or, once a rule has dropped units, whose effect this is."""
+        return self.matches.population if self.dropped.any() else self.settings.estimand
+
     @cached_property
     def target(self) -> Floats:
         return self.wanted * ~self.dropped if self.dropped.any() else self.wanted
@@ -104,38 +111,47 @@ class Analysis:
     def pooled(self) -> Nuisances:
         return pool_identical(self.cohort, self.nuisances)
 
-    def find(self, z: Floats, rows: Predicted, asking: Bools, arm: Bools) -> Neighborhoods:
-        """Donors in `arm`. The cohort's own units, asking in their own arm, are left out."""
-        rows = self.pooled.own if rows is self.nuisances.own else rows
-        queries = Queries(z, asking, arm, in_arm(rows.mu, arm), within_arm=arm is self.cohort.arm)
-        rules = self.settings.rules
-        return find_neighbors(self.embedding.points, self.cohort, self.pooled, queries, rules)
+    def _find(self, queries: Queries) -> Neighborhoods:
+        points, rules = self.embedding.points, self.settings.rules
+        return find_neighbors(points, self.cohort, self.pooled, queries, rules)
 
     @cached_property
     def judge(self) -> Nuisances:
         return pool_identical(self.cohort, second_opinion(self.cohort, self.nuisances))
 
-    def errors(self, rows: Predicted, arm: Bools, found: Neighborhoods) -> Errors:
-        """Of the counterfactuals that `found` gives `rows` in `arm`."""
-        if (epsilon := self.settings.rules.epsilon) is not None:
+    def _errors(self, arm: Bools, found: Neighborhoods, new: Predicted | None = None) -> Errors:
+        """Of the counterfactuals in `arm` that `found` gives the cohort's units, or `new` rows."""
+        cohort, epsilon = self.cohort, self.settings.rules.epsilon
+        models = self.judge if epsilon is None else self.nuisances
+        noise = models.noise_at(models.own, cohort.arm)  # not kept: it is as long as the cohort
+        if epsilon is not None:
             weight = np.take(self.embedding.points.arm_weights, arm)
-            return guaranteed_errors(self.nuisances, found, epsilon, weight)
-        if rows is self.nuisances.own:
-            rows = self.judge.own
-        elif self.settings.learning.outcome_model is not None:
-            rows = self.judge.predict(rows.x, rows.propensity)
-        return estimated_errors(self.cohort, self.judge, rows, arm, found)
+            return guaranteed_errors(noise, found, epsilon, weight)
+        if new is not None and self.settings.learning.outcome_model is not None:
+            new = models.predict(new.x, new.propensity)
+        return estimated_errors(cohort, models, noise, arm, found, new)
 
-    def assess(self, rows: Predicted, arm: Bools, found: Neighborhoods, flagged: Bools) -> Trust:
+    def _assess(
+        self, arm: Bools, found: Neighborhoods, flagged: Bools, new: Predicted | None = None
+    ) -> Trust:
         """`flagged` rows hold a value that the donors' arm lacks."""
-        unsupported = found.matched & (flagged | lacks_support(self.cohort, rows.propensity, arm))
-        errors = self.errors(rows, arm, found)
+        propensity = (self.nuisances.own if new is None else new).propensity
+        unsupported = found.matched & (flagged | lacks_support(self.cohort, propensity, arm))
+        errors = self._errors(arm, found, new)
         return decide(self.cohort, errors, unsupported, self.settings.abstain)
 
     @cached_property
     def trust(self) -> Trust:
-        cohort = self.cohort
-        return self.assess(self.nuisances.own, ~cohort.arm, self.found, cohort.one_arm_level)
+        return self._assess(~self.cohort.arm, self.found, self.cohort.one_arm_level)
+
+    def abstains(self, z: Floats, new: Predicted, arm: bool) -> Bools:
+        """The `new` rows, placed at `z`, for which `arm` has no stand-ins to trust."""
+        x, donors = self.cohort.x, (self.cohort.arm == arm)[:, None]
+        low = x.min(axis=0, where=donors, initial=np.inf) - _MARGIN
+        high = x.max(axis=0, where=donors, initial=-np.inf) + _MARGIN
+        side, outside = np.full(len(z), arm), ((new.x < low) | (new.x > high)).any(axis=1)
+        found = self._find(Queries.of(z, np.ones_like(side), side, new.mu))
+        return self._assess(side, found, outside, new).abstains
 
     @property
     def matching_weights(self) -> Floats:
@@ -196,8 +212,9 @@ class Analysis:
             return np.clip(root, 1e-9 * cohort.y.std(), 1e9 * cohort.y.std())
 
         checks = conformal.calibration_rows(cohort, self.found.matched)
-        placebo = self.find(self.embedding.points.z, own, checks, arm)
-        rmse = self.errors(own, arm, placebo).rmse
+        z, mu = self.embedding.points.z, self.pooled.own.mu
+        placebo = self._find(Queries(z, checks, arm, in_arm(mu, arm), within_arm=True))
+        rmse = self._errors(arm, placebo).rmse
         errors = np.abs(cohort.y - placebo.mean(cohort.y))
         del placebo  # its arrays are as long as the cohort
         errors /= scale(arm, rmse)

@@ -13,8 +13,8 @@ from cfmatch.report.arms import ArmsSummary
 from cfmatch.report.text import Page
 from cfmatch.results import arms_tables
 from cfmatch.results.analysis import Analysis
-from cfmatch.results.arms_prediction import predict
 from cfmatch.results.charts import ArmsPlots
+from cfmatch.results.prediction import predict_arms
 from cfmatch.results.reporting import Reported
 from cfmatch.results.reporting.arms import arms_report
 from cfmatch.results.to_r import SentToR
@@ -71,7 +71,7 @@ class ArmsResult(ArmsPlots, Reported, SentToR):
     @serial_blas()
     def predict(self, table: Any) -> pd.DataFrame:
         """For each arm in turn, the outcome that new rows would have in it."""
-        return predict(self._scores.arms, self._analyses, table)
+        return predict_arms(self._scores.arms, self._analyses, table)
 
     @property
     def _level(self) -> float:

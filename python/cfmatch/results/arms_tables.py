@@ -9,7 +9,6 @@ import pandas as pd
 
 from cfmatch.cohort.arms import Arms
 from cfmatch.diagnostics import balance
-from cfmatch.errors import InputError
 from cfmatch.inference.arms import ArmScores
 from cfmatch.inference.variance import effective_sizes
 from cfmatch.results import tables
@@ -35,16 +34,10 @@ def contrasts_table(scores: ArmScores, level: float) -> pd.DataFrame:
     for pair in _contrasts(arms):
         estimate = scores.difference(*pair)
         row = {"arm": arms.labels[pair[0]], "against": arms.labels[pair[1]]}
-        row |= {"estimate": estimate.value, "std_error": estimate.std_error}
-        row |= zip(("conf_low", "conf_high"), estimate.interval(level), strict=True)
-        row |= {"p_value": estimate.p_value}
+        row |= tables.cells(estimate, level) | {"p_value": estimate.p_value}
         row |= zip(("joint_low", "joint_high"), estimate.interval(joint), strict=True)
         row |= {"p_adjusted": family.adjusted(estimate.p_value)}
-        for ratio in ("risk_ratio", "odds_ratio") if arms.cohorts[0].binary else ():
-            log = scores.log_ratio(*pair, odds=ratio == "odds_ratio")
-            values = np.exp(np.minimum([log.value, *log.interval(level)], 700))
-            row |= zip((ratio, f"{ratio}_low", f"{ratio}_high"), values, strict=True)
-        rows.append(row)
+        rows.append(row | tables.ratio_cells(*scores.pair(*pair), level))
     return pd.DataFrame(rows).set_index(["arm", "against"])
 
 
@@ -122,11 +115,7 @@ def balance_table(scores: ArmScores, analyses: Sequence[Analysis]) -> pd.DataFra
 
 def explanation(arms: Arms, analyses: Sequence[Analysis], unit: Hashable) -> pd.DataFrame:
     cohort = arms.cohorts[0]
-    if not isinstance(unit, Hashable):
-        raise InputError(f"explain takes one id, not {unit!r}.")
-    (at,) = cohort.ids[cohort.rows].get_indexer([unit])
-    if at < 0:
-        raise InputError(f"No unit has the id {unit!r}, or its row was left out.")
+    at = tables.unit_with_id(cohort, unit)
     members, about = [at], [("unit", np.nan, np.nan)]
     for arm in arms.shown:
         if arm != arms.received[at]:
@@ -134,12 +123,9 @@ def explanation(arms: Arms, analyses: Sequence[Analysis], unit: Hashable) -> pd.
             role = "abstained" if analyses[arm].trust.abstains[at] else "neighbor"
             members += donors.tolist()
             about += [(role, *both) for both in zip(weight, distance, strict=True)]
-    rows = cohort.rows[members]
     table = pd.DataFrame(about, columns=["role", "weight", "distance"])
     table.insert(1, "arm", _labels(arms).take(arms.received[members]))
     table["outcome"] = cohort.y[members]
     for arm in arms.shown:
         table[f"mu_{arms.labels[arm]}"] = analyses[arm].nuisances.own.mu[members, 1]
-    covariates = cohort.covariates.iloc[rows].reset_index(drop=True)
-    covariates.columns = [f"{c} (covariate)" if c in table else c for c in covariates.columns]
-    return pd.concat([table, covariates], axis=1).set_axis(cohort.ids.take(rows).rename("id"))
+    return tables.with_covariates(table, cohort, cohort.rows[members])

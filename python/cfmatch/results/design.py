@@ -7,11 +7,12 @@ from typing import Any
 
 import pandas as pd
 
+from cfmatch._arguments import known_arguments
 from cfmatch.cohort.identity import fingerprint, same_units
 from cfmatch.cohort.outcome import with_outcome
 from cfmatch.diagnostics.balance import balance_table
 from cfmatch.geometry import Embedding
-from cfmatch.learn import Workers, serial_blas
+from cfmatch.learn import serial_blas
 from cfmatch.report.summary import DesignSummary
 from cfmatch.report.text import Page
 from cfmatch.results import tables
@@ -53,12 +54,13 @@ class Design(DesignPlots, Reported, SentToR):
     @property
     def pairs(self) -> pd.DataFrame:
         """One row per unit and neighbour, nearest first. Weights sum to 1 per `id`."""
-        return self._pairs.copy(deep=False)
+        return tables.handed_out(self._pairs)
 
     @property
     def units(self) -> pd.DataFrame:
         """One row per input row, in input order."""
-        return tables.design_table(self._matches, self._settings, self._embedding)
+        table = tables.design_table(self._matches, self._settings, self._embedding)
+        return tables.handed_out(table)
 
     @serial_blas()
     def balance(self, *, squares: bool = False, interactions: bool = False) -> pd.DataFrame:
@@ -86,6 +88,7 @@ class Design(DesignPlots, Reported, SentToR):
             return self._matches.data(self._data, by_set, weight, set)
         return self._on(data).data(data, by_set, weight, set)
 
+    @known_arguments
     def analyze(
         self,
         data: Any,
@@ -106,16 +109,15 @@ class Design(DesignPlots, Reported, SentToR):
         `data` must hold the design's rows. With `missing="drop"`, rows without the outcome leave
         their matches, and nobody takes their place. The other arguments are those of `match`.
         """
-        learning = replace(
-            self._settings.learning,
+        settings = self._settings.for_analysis(
+            level,
+            estimator,
+            abstain,
+            progress,
             outcome_model=outcome_model,
             propensity_model=propensity_model,
             folds=folds,
             repeats=repeats,
-            workers=Workers(self._settings.rules.threads, progress),
-        )
-        settings = replace(
-            self._settings, level=level, estimator=estimator, abstain=abstain, learning=learning
         )
         with serial_blas():
             frozen, embedding = self._on(data), self._embedding

@@ -13,7 +13,8 @@ from cfmatch.report.matching import POPULATIONS
 from cfmatch.report.text import Facts, Page, Table, number, p_text, percent, span
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.reporting import Shown
-from cfmatch.results.subgroups import cells, groups_of, sizes
+from cfmatch.results.subgroups import groups_of, sizes
+from cfmatch.results.tables import cells
 
 _MOST_GROUPS = 100
 _STEPS = 10  # of the targeting curve

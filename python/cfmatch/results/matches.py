@@ -19,8 +19,8 @@ from cfmatch.geometry import Embedding, Propensity
 from cfmatch.kernels.cost import require_affordable
 from cfmatch.learn import Nuisances
 from cfmatch.neighbors import Limits, Neighborhoods, Queries, assign, find_neighbors
+from cfmatch.results.saving.used_columns import UsedColumns
 from cfmatch.results.settings import Settings
-from cfmatch.results.used_columns import UsedColumns
 
 _UNITS = {"ATT": "treated units", "ATC": "control units"}
 
@@ -102,7 +102,7 @@ class Matches:
             )
         if lost:
             effect = f"The estimate is the effect on the other {kept:,}, not the {self.estimand}."
-            warnings.warn(f"{problem} {effect}", CfmatchWarning, stacklevel=3)
+            warnings.warn(f"{problem} {effect}", CfmatchWarning, stacklevel=4)
 
     def scaled_weights(self) -> Floats:
         """As MatchIt scales them: before sampling weights, those of each arm average 1."""

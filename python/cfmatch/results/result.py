@@ -48,8 +48,7 @@ class Result(AverageEffect, ResultPlots, Reported, SentToR):
     @property
     def estimand(self) -> str:
         """The estimand's name or, once a rule has dropped units, whose effect this is."""
-        analysis = self._analysis
-        return analysis.matches.population if analysis.dropped.any() else analysis.settings.estimand
+        return self._analysis.estimand
 
     @property
     def estimates(self) -> pd.DataFrame:
@@ -59,12 +58,12 @@ class Result(AverageEffect, ResultPlots, Reported, SentToR):
     @property
     def units(self) -> pd.DataFrame:
         """One row per input row, in input order."""
-        return self._units.copy(deep=False)
+        return tables.handed_out(self._units)
 
     @property
     def pairs(self) -> pd.DataFrame:
         """One row per unit and neighbour, nearest first. Weights sum to 1 per `id`."""
-        return self._pairs.copy(deep=False)
+        return tables.handed_out(self._pairs)
 
     @property
     def support(self) -> pd.Series:

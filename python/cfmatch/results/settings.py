@@ -1,9 +1,10 @@
 """The checked options of an analysis."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -106,6 +107,13 @@ class Settings:
         usual = "aipw" if geometry.uses_outcomes else "corrected"
         estimator = usual if given.estimator is None else given.estimator
         return cls(given.estimand, given.level, estimator, geometry, given.abstain, rules, learning)
+
+    def for_analysis(
+        self, level: float, estimator: str, abstain: Any, progress: bool | None, **models: Any
+    ) -> "Settings":
+        """A design's settings under `analyze`'s arguments; `models` are those of `Learning`."""
+        learning = replace(self.learning, workers=Workers(self.rules.threads, progress), **models)
+        return replace(self, level=level, estimator=estimator, abstain=abstain, learning=learning)
 
     def __post_init__(self) -> None:
         rules, learning = self.rules, self.learning

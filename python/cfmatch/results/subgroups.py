@@ -12,9 +12,9 @@ from cfmatch.cohort.levels import factorize, is_blank, level_name, read_levels
 from cfmatch.cohort.table import Table
 from cfmatch.errors import InputError
 from cfmatch.inference.heterogeneity import Groups, mid_ranks, quantile_codes
-from cfmatch.inference.variance import Estimate
 from cfmatch.results.analysis import Analysis
-from cfmatch.results.used_columns import UsedColumns
+from cfmatch.results.saving.used_columns import UsedColumns
+from cfmatch.results.tables import cells
 
 _MOST_NUMBERS = 10  # a numeric column with more values is cut into quartiles
 _MOST_LEVELS = 60
@@ -46,12 +46,6 @@ def groups_of(analysis: Analysis) -> Groups:
 def sizes(cohort: Cohort, inside: Bools) -> dict[str, Any]:
     controls, treated = np.bincount(cohort.arm[inside], minlength=2)
     return {"n_treated": treated, "n_control": controls}
-
-
-def cells(estimate: Estimate, level: float) -> dict[str, Any]:
-    low, high = estimate.interval(level)
-    value, error = estimate.value, estimate.std_error
-    return {"estimate": value, "std_error": error, "conf_low": low, "conf_high": high}
 
 
 def _read(cohort: Cohort, data: Any, column: Hashable) -> pd.Series:

@@ -12,7 +12,7 @@ from cfmatch.cohort import Cohort
 from cfmatch.errors import InputError
 from cfmatch.geometry import Embedding, Propensity
 from cfmatch.inference.scores import Scores
-from cfmatch.inference.variance import design_effects, effect, effective_sizes, log_ratio
+from cfmatch.inference.variance import Estimate, design_effects, effect, effective_sizes, log_ratio
 from cfmatch.kernels import release_freed_memory
 from cfmatch.report.matching import MatchingSummary, shaped_by
 from cfmatch.results.analysis import Analysis
@@ -28,12 +28,9 @@ def in_input_order(cohort: Cohort, values: Any, fill: float = np.nan) -> Any:
     return spread
 
 
-def _frame(columns: dict[str, Any], index: pd.Index | None = None) -> pd.DataFrame:
-    """Shallow copies of this table are safe to hand out: its arrays cannot be written to."""
-    for values in columns.values():
-        if isinstance(values, np.ndarray):
-            values.flags.writeable = False
-    return pd.DataFrame(columns, index=index, copy=False)
+def handed_out(table: pd.DataFrame) -> pd.DataFrame:
+    """A copy that the user may edit. From pandas 3, a column is copied only when written to."""
+    return table.copy(deep=pd.__version__.startswith("2."))
 
 
 def status_codes(matches: Matches, abstains: Bools | bool = False) -> Ints:
@@ -42,14 +39,14 @@ def status_codes(matches: Matches, abstains: Bools | bool = False) -> Ints:
 
 
 def _statuses(cohort: Cohort, codes: Ints) -> Any:
-    return pd.Index(STATUSES).take(in_input_order(cohort, codes, STATUSES.index("dropped"))).array
+    return pd.Index(STATUSES).array.take(in_input_order(cohort, codes, STATUSES.index("dropped")))
 
 
 def _identities(cohort: Cohort) -> dict[str, Any]:
     left_out = in_input_order(cohort, np.zeros_like(cohort.arm), True)
     treated = in_input_order(cohort, cohort.arm, False)
     return {
-        "id": cohort.ids.take(np.arange(cohort.n_input)).array,
+        "id": cohort.ids.take(np.arange(cohort.n_input)).array.copy(),  # an index is read-only
         "treated": pd.arrays.BooleanArray(treated, left_out) if left_out.any() else treated,
     }
 
@@ -71,7 +68,6 @@ def units_table(analysis: Analysis) -> pd.DataFrame:
     effects = column(np.where(cohort.arm, 1.0, -1.0)) * (outcome - counterfactual)
     low = np.maximum(effects - margin, -widest)
     high = np.minimum(effects + margin, widest, out=margin)
-    vars(analysis.nuisances).pop("own_noise", None)  # cached for the steps above
     release_freed_memory()
     columns = identities | {
         "outcome": outcome,
@@ -90,7 +86,7 @@ def units_table(analysis: Analysis) -> pd.DataFrame:
         "weight": in_input_order(cohort, weight, 0.0),
         "status": status,
     }
-    return _frame(columns, cohort.index)
+    return pd.DataFrame(columns, cohort.index, copy=False)
 
 
 def design_table(matches: Matches, settings: Settings, embedding: Embedding) -> pd.DataFrame:
@@ -104,7 +100,7 @@ def design_table(matches: Matches, settings: Settings, embedding: Embedding) -> 
         "weight": in_input_order(cohort, matches.weights, 0.0),
         "status": _statuses(cohort, status_codes(matches)),
     }
-    return _frame(columns, cohort.index)
+    return pd.DataFrame(columns, cohort.index, copy=False)
 
 
 def matching_summary(
@@ -130,26 +126,30 @@ def pairs_table(matches: Matches) -> pd.DataFrame:
     cohort, ids = matches.cohort, matches.cohort.ids.array
     query, donor, weight, distance = matches.found.pairs(np.argsort(cohort.rows))
     columns = {"id": ids.take(cohort.rows[query]), "match_id": ids.take(cohort.rows[donor])}
-    return _frame(columns | {"weight": weight, "distance": distance})
+    return pd.DataFrame(columns | {"weight": weight, "distance": distance}, copy=False)
+
+
+def cells(estimate: Estimate, level: float) -> dict[str, Any]:
+    low, high = estimate.interval(level)
+    value, error = estimate.value, estimate.std_error
+    return {"estimate": value, "std_error": error, "conf_low": low, "conf_high": high}
+
+
+def ratio_cells(cohort: Cohort, scores: Scores, level: float) -> dict[str, float]:
+    """Empty unless the outcome is 0/1."""
+    row: dict[str, float] = {}
+    for ratio in ("risk_ratio", "odds_ratio") if cohort.binary else ():
+        log = log_ratio(cohort, scores, odds=ratio == "odds_ratio")
+        values = np.exp(np.minimum([log.value, *log.interval(level)], 700))
+        row |= zip((ratio, f"{ratio}_low", f"{ratio}_high"), values, strict=True)
+    return row
 
 
 def estimate_row(cohort: Cohort, scores: Scores, level: float) -> dict[str, float]:
     estimate = effect(cohort, scores)
-    low, high = estimate.interval(level)
-    row = {
-        "estimate": estimate.value,
-        "std_error": estimate.std_error,
-        "conf_low": low,
-        "conf_high": high,
-        "p_value": estimate.p_value,
-        "mean_treated": scores.means[1],
-        "mean_control": scores.means[0],
-    }
-    for ratio in ("risk_ratio", "odds_ratio") if cohort.binary else ():
-        log = log_ratio(cohort, scores, odds=ratio == "odds_ratio")
-        values = np.exp(np.minimum([log.value, *log.interval(level)], 700))
-        row |= dict(zip((ratio, f"{ratio}_low", f"{ratio}_high"), values, strict=True))
-    return row
+    row = cells(estimate, level) | {"p_value": estimate.p_value}
+    row |= {"mean_treated": scores.means[1], "mean_control": scores.means[0]}
+    return row | ratio_cells(cohort, scores, level)
 
 
 def estimates_table(analysis: Analysis) -> pd.DataFrame:
@@ -188,20 +188,32 @@ def support_table(analysis: Analysis) -> pd.Series:
     return pd.Series(values, dtype=float, name="support")
 
 
-def explanation(analysis: Analysis, units: pd.DataFrame, unit: Hashable) -> pd.DataFrame:
-    cohort = analysis.cohort
-    kept = np.sort(cohort.rows)  # rows that were left out may lack an id, or repeat one
+def unit_with_id(cohort: Cohort, unit: Hashable) -> int:
+    """Its place in the cohort. Rows that were left out may lack an id, or repeat one."""
     if not isinstance(unit, Hashable):
         raise InputError(f"explain takes one id, not {unit!r}.")
-    (at,) = cohort.ids[kept].get_indexer([unit])
+    (at,) = cohort.ids[cohort.rows].get_indexer([unit])
     if at < 0:
         raise InputError(f"No unit has the id {unit!r}, or its row was left out.")
-    row = kept[at]
+    return int(at)
+
+
+def with_covariates(table: pd.DataFrame, cohort: Cohort, rows: Ints) -> pd.DataFrame:
+    """`table` describes the input's `rows`. It gets their covariates, and their ids as index."""
+    covariates = cohort.covariates.iloc[rows].reset_index(drop=True)
+    covariates.columns = [f"{c} (covariate)" if c in table else c for c in covariates.columns]
+    return pd.concat([table, covariates], axis=1).set_axis(cohort.ids.take(rows).rename("id"))
+
+
+def explanation(analysis: Analysis, units: pd.DataFrame, unit: Hashable) -> pd.DataFrame:
+    cohort = analysis.cohort
+    at = unit_with_id(cohort, unit)
+    row = cohort.rows[at]
     status = units["status"].iloc[row]
     if units["k"].iloc[row] == 0:
         hint = " Use estimand='ATE' to match both arms." if status == "donor" else ""
         raise InputError(f"Unit {unit!r} has no neighbours: its status is {status!r}.{hint}")
-    _, donors, weight, distance = analysis.found.pairs(np.flatnonzero(cohort.rows == row))
+    _, donors, weight, distance = analysis.found.pairs(np.array([at]))
     rows = np.r_[row, cohort.rows[donors]]
     table = units.iloc[rows][["outcome", "mu0", "mu1", "propensity"]].reset_index(drop=True)
     table.insert(
@@ -209,7 +221,4 @@ def explanation(analysis: Analysis, units: pd.DataFrame, unit: Hashable) -> pd.D
     )
     table.insert(1, "weight", np.r_[np.nan, weight])
     table.insert(2, "distance", np.r_[np.nan, distance])
-    covariates = cohort.covariates.iloc[rows].reset_index(drop=True)
-    covariates.columns = [f"{c} (covariate)" if c in table else c for c in covariates.columns]
-    ids = cohort.ids.take(rows).rename("id")
-    return pd.concat([table, covariates], axis=1).set_axis(ids)
+    return with_covariates(table, cohort, rows)

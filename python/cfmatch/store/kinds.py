@@ -15,7 +15,7 @@ KINDS = {
     "foreseen": "results.analysis.Foreseen",
     "matches": "results.matches.Matches",
     "settings": "results.settings.Settings",
-    "used_columns": "results.used_columns.UsedColumns",
+    "used_columns": "results.saving.used_columns.UsedColumns",
     "not_stored": "store.absent.NotStored",
     "text_column": "media.text.Text",
     "image_column": "media.image.Image",

@@ -1,11 +1,23 @@
 """`save` and `load`, and the same as bytes."""
 
+from functools import singledispatch
 from typing import Any
 
 from cfmatch import store
 from cfmatch._files import PathLike, as_path, replacing
 from cfmatch.errors import InputError
 from cfmatch.store.container import SIGNATURE_BYTES, Parts, require_signature
+
+
+@singledispatch
+def plain(value: Any) -> Any:
+    """What is saved in place of `value`. The cases are in `substitutes`."""
+    return value
+
+
+@singledispatch
+def check(record: Any) -> None:
+    """Raise ValueError at a loaded object that cannot be right. The cases are in `consistency`."""
 
 
 class Saveable:
@@ -20,8 +32,6 @@ class Saveable:
 
 
 def _parts(saved: Saveable) -> Parts:
-    from cfmatch.results.plain import plain  # which imports the classes that import this module
-
     return store.encode(saved, plain)
 
 
@@ -32,8 +42,6 @@ def dumps(saved: Saveable) -> bytes:
 
 def loads(data: bytes) -> Any:
     """The object in `data`, whose memory its arrays share."""
-    from cfmatch.results.consistency import check
-
     loaded = store.decode(bytes(data), check)
     if not isinstance(loaded, Saveable):
         raise InputError("It holds no result, design or representation.")

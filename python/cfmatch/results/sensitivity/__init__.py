@@ -22,8 +22,8 @@ from cfmatch.inference.sensitivity import (
 from cfmatch.inference.variance import effect
 from cfmatch.report.text import Block, Page, Table, number
 from cfmatch.results.analysis import Analysis
-from cfmatch.results.gamma import Gamma, rosenbaum
 from cfmatch.results.reporting import Shown
+from cfmatch.results.sensitivity.gamma import Gamma, rosenbaum
 
 _SHOWN = 5
 _COLUMNS = ["outcome_share", "treatment_share", "low", "high", "conf_low", "conf_high"]
@@ -190,7 +190,7 @@ def sensitivity(
     e_value, e_value_interval = e_values(cohort, scores, settings.level)
     gamma, table = rosenbaum(analysis, found.value), _benchmarks(analysis, exposed, rho, names)
     return Sensitivity(
-        estimand=analysis.matches.population if analysis.dropped.any() else settings.estimand,
+        estimand=analysis.estimand,
         estimate=found.value,
         std_error=found.std_error,
         level=settings.level,

@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import replace
-from functools import singledispatch
 from numbers import Real
 from typing import Any
 
@@ -22,19 +21,15 @@ from cfmatch.results.analysis import Analysis, Foreseen
 from cfmatch.results.design import Design
 from cfmatch.results.representation import outcome_sufficiency
 from cfmatch.results.result import Result
+from cfmatch.results.saving import plain
+from cfmatch.results.saving.used_columns import UsedColumns
 from cfmatch.results.subgroups import groups_of
 from cfmatch.results.trial_result import TrialResult
-from cfmatch.results.used_columns import UsedColumns
 from cfmatch.store import NotStored, altered
 from cfmatch.trial.index import ForestIndex
 from cfmatch.trial.metalearners import Metalearner
 from cfmatch.trial.pretraining import Pretrained
 from cfmatch.trial.study import Remembered, Study
-
-
-@singledispatch
-def plain(value: Any) -> Any:
-    return value
 
 
 def _is_ours(geometry: Geometry) -> bool:
