@@ -188,3 +188,10 @@ def test_tables_that_only_resemble_a_misread_are_taken():
     ):
         assert_same(cohort(data, "covariate"), cohort(CLEAN, "covariate"))
     assert cohort(column(20_000_000 + CLEAN.id * 977), "covariate").x.shape == (N, 2)
+
+
+def test_a_filtered_table_of_whole_numbers_is_not_taken_for_a_shifted_one():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"t": rng.integers(2, size=300), "centile": rng.integers(100, size=300)})
+    kept = table[table.index % 3 > 0]
+    assert len(cfmatch.design(kept, treatment="t", covariates=["centile"]).units) == 200

@@ -73,6 +73,8 @@ def refuse_shifted(data: Any, labelled: bool = False) -> None:
     empty = data.dtypes.iloc[-1] == np.float64 and data.iloc[:, -1].isna().all()
     if empty and not _UNNAMED.fullmatch(str(last)):
         sign, fix = f"the last column, {last!r}, is empty", "a trailing delimiter on each line"
+    elif index.dtype.kind in "iu" and index.is_unique and np.ptp(index) >= len(index):
+        return  # the gaps that a filter leaves; whole numbers alone are too weak a sign
     elif all((each == np.round(each)).all() for each in numbers) and any(
         map(_like_decimal_places, numbers[1:])
     ):

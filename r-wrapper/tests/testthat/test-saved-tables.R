@@ -62,10 +62,10 @@ test_that("a misread layout is refused with its cause", {
 })
 
 test_that("columns that shifted under their names are refused", {
-  shifted <- function(lines) refuse_shifted(read(lines))
+  shifted <- function(lines) plan(read(lines))
   expect_refusal(shifted(c(plain[[1]], paste0(plain[-1], ","))), "trailing delimiter")
   expect_refusal(shifted(chartr(".", ",", plain)), "unquoted decimal commas")
-  expect_no_error(refuse_shifted(transform(clean, notes = NA)[-1, ]))
+  expect_no_error(plan(transform(clean, notes = NA)[-1, ]))
 })
 
 test_that("spelled numbers and dates are refused, as text and as factors", {
