@@ -30,6 +30,7 @@ plugins:
             inherited_members: true
             separate_signature: true
             show_bases: false
+            show_if_no_docstring: true
             show_root_heading: true
             show_source: false
 
