@@ -10,7 +10,9 @@ from sklearn.linear_model import Ridge
 
 import cfmatch
 from cfmatch import datasets
-from cfmatch.learn.linear import posterior
+from cfmatch.learn.linear import expit, logistic, posterior
+from cfmatch.learn.propensity import PROPENSITY_LEARNER
+from cfmatch.learn.training import Training
 
 
 def fit_surfaces(x, mu0, tau, seed=0, noise=0.5):
@@ -148,3 +150,20 @@ def test_the_posterior_is_exact_when_penalties_differ_by_many_orders():
     gram, penalties = np.diag([1.0, 2.0]), np.array([0.0, 1e20])
     fit = posterior(gram, np.array([3.0, 1e20]), penalties)
     assert fit.coefficients == pytest.approx([3, 1])
+
+
+def test_a_logistic_fit_recovers_from_a_start_where_full_steps_diverge():
+    rng = np.random.default_rng(2)
+    z = rng.normal(size=300)
+    y, design = (rng.random(300) < expit(z)) * 1.0, np.vander(z, 4, increasing=True)
+    found = logistic(design, y, np.ones(300), np.array([-1, 0, 1, 1]), np.array([0, 2.5, 0, 0]))
+    assert found == pytest.approx([0, 1, 0, 0], abs=0.3)
+
+
+def test_the_propensity_stays_near_the_truth_on_a_sample_that_overshoots():
+    rng = np.random.default_rng(129)
+    x = rng.normal(size=(300, 3))
+    x[:, 1] = 0.9 * x[:, 0] + 0.44 * x[:, 1]
+    arm = rng.random(300) < expit(x[:, 0])
+    logits = PROPENSITY_LEARNER.fit(Training(x, arm, arm * 1.0, np.ones(300), 0)).predict(x)[:, 0]
+    assert np.abs(expit(logits) - expit(x[:, :1])).mean(axis=0).max() < 0.1

@@ -8,6 +8,7 @@ from cfmatch._types import Floats, Ints
 
 FREE = -1  # the block of columns that are not penalised
 _FREE_PENALTY = 1e-8
+_HALVINGS = 30
 _NO_VARIANCE = 1e-14  # as a share of the largest; below this lies rounding
 
 
@@ -122,7 +123,13 @@ def logistic(
     design: Floats, y: Floats, weights: Floats, blocks: Ints, start: Floats | None = None
 ) -> Floats:
     """Coefficients of a logistic ridge, alternating Newton steps and evidence updates."""
-    score, penalties = np.zeros(len(y)) if start is None else start, None
+    coefficients = np.zeros(design.shape[1]) if start is None else start
+    score, penalties = design @ coefficients, None
+
+    def loss(coefficients: Floats, score: Floats, penalties: Floats) -> float:
+        misfit = weights @ (np.logaddexp(0.0, score) - y * score)
+        return float(misfit + penalties @ coefficients**2 / 2)
+
     for _ in range(12):
         fitted = expit(score)
         curvature = np.maximum(fitted * (1 - fitted), 1e-6)
@@ -131,10 +138,17 @@ def logistic(
         fit = shrink(weighted @ design, weighted @ working, blocks, penalties=penalties, steps=1)
         # Under separation the evidence would drive the penalty to zero and the fit to infinity.
         penalties = np.where(blocks == FREE, fit.penalties, np.maximum(fit.penalties, 0.5))
-        score, last = design @ fit.coefficients, score
+        before, last = coefficients, score
+        coefficients, score = fit.coefficients, design @ fit.coefficients
+        # One far-out row can make a full step overshoot, and each further step the more so.
+        ceiling = loss(before, last, fit.penalties) * (1 + 1e-9)
+        for _ in range(_HALVINGS):
+            if loss(coefficients, score, fit.penalties) <= ceiling:
+                break
+            coefficients, score = (coefficients + before) / 2, (score + last) / 2
         if np.abs(score - last).mean() < 1e-2:
             break
-    return fit.coefficients
+    return coefficients
 
 
 def fit_logistic(x: Floats, arm: Floats, weights: Floats) -> Floats:

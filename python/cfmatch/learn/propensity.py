@@ -64,7 +64,7 @@ def _fit(data: Training) -> Assignment:
     blocks = np.r_[FREE, np.zeros(len(columns), dtype=int), np.ones(len(factors), dtype=int)]
     line = np.r_[line, np.zeros(len(factors))]
     line[0] += np.log(_odds(refit) / _odds(search))
-    rich = logistic(design, refit.y, refit.weights, blocks, start=design @ line) / scales
+    rich = logistic(design, refit.y, refit.weights, blocks, start=line) / scales
     return _unsample(
         Assignment(columns, unskew, factors, np.column_stack([line, rich])), data, refit
     )
