@@ -73,6 +73,13 @@ def test_level_trend_rhythm_and_a_spike_can_be_read_off_linearly():
     assert (errors.var(axis=0) < 0.1 * truth.var(axis=0)).all()
 
 
+def test_ready_made_vectors_in_mixed_units_get_a_note():
+    vectors = np.random.default_rng(0).normal(size=(20, 3))
+    assert not Text("v").embed(column(list(vectors * [1, 50, 0]))).notes
+    (note,) = Text("v").embed(column(list(vectors * [1, 1e5, 0]))).notes
+    assert "1 of the 3 numbers" in note
+
+
 def test_a_gap_is_bridged_and_counted():
     whole, gapped = embedded(Series("v"), [[1, 2, 3, 4], [1, None, 3, 4]])
     assert list((gapped - whole)[gapped != whole]) == [0.25]
@@ -111,6 +118,8 @@ def test_ready_made_vectors_are_taken_as_they_are(kind):
         (Text, [[1, 2], [1, np.nan]], "gaps"),
         (Text, [[1, 2], "a note"], "not a vector"),
         (Text, ["a note", 7], "not text"),
+        (Text, ["[1.5] mg", str([-0.125, 3e-05] * 9)], "vector written as text"),
+        (Text, ["[see above]", str(np.linspace(-1, 1, 2000))], "vector written as text"),
         (Text, ["a note", "\ud800"], "Unicode"),
         (Image, [GREY, "https://example.invalid/scan.png"], "nothing is fetched"),
         (Image, [GREY, "absent.png"], "no such file"),

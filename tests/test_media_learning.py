@@ -153,3 +153,17 @@ def test_a_column_that_is_balanced_already_gives_no_arm_away(width):
     design = cfmatch.design(table, **ROLES)
     assert design.balance().loc["note"].auc_before == pytest.approx(0.5, abs=0.05)
     assert np.ptp(design._embedding.points.z) < 0.3
+
+
+def test_the_units_of_a_trajectorys_channels_change_no_estimate(tmp_path):
+    """The second channel confounds, and the first may be in far larger numbers."""
+    table, rng = draw(400), np.random.default_rng(0)
+    paths = np.c_[rng.normal(size=400), table.hidden][:, None] + rng.normal(0, 0.2, (400, 20, 2))
+    roles = {"treatment": "arm", "covariates": ["age", cfmatch.Series("note")]}
+    tables = [table.assign(note=list(paths * units)) for units in ([1, 1], [2**16, 2**-8])]
+    even, uneven = (cfmatch.match(each, **roles, **QUICK) for each in tables)
+    assert uneven.estimate == pytest.approx(1, abs=0.3)
+    assert uneven.estimate == pytest.approx(even.estimate)
+    uneven.save(tmp_path / "fit")
+    new = cfmatch.load(tmp_path / "fit").predict(tables[1][:5])
+    pd.testing.assert_frame_equal(new, even.predict(tables[0][:5]))

@@ -12,6 +12,7 @@ import pandas as pd
 from cfmatch.errors import InputError
 
 _LARGEST = 1e30  # sums of these still fit in single precision
+_FAINT = 1e-3  # of the widest range; the heads begin to lose a dimension below this
 
 
 class Vectors(NamedTuple):
@@ -77,7 +78,15 @@ class Media:
         if not keys:
             return nothing(codes)
         self.require_equal(values, [len(key) // 4 for key in keys], rows, "numbers in its vector")
-        return Vectors(np.stack([np.frombuffer(key, "<f4") for key in keys]), codes)
+        distinct, notes = np.stack([np.frombuffer(key, "<f4") for key in keys]), []
+        ranges = np.ptp(distinct, axis=0)
+        if faint := np.count_nonzero((ranges > 0) & (ranges < _FAINT * ranges.max())):
+            notes.append(
+                f"In column {self.column!r}, {faint:,} of the {len(ranges):,} numbers in a vector "
+                "vary under a thousandth as much as the widest, and may not be adjusted for. If "
+                "they are measurements in different units, standardise each first."
+            )
+        return Vectors(distinct, codes, tuple(notes))
 
     def require_equal(
         self, values: pd.Series, sizes: list[int], rows: list[int], what: str

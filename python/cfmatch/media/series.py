@@ -59,7 +59,21 @@ class Series(Media):
                 f"In column {self.column!r}, a channel was never measured in {count:,} of the "
                 "rows. It counts as zero there, and is marked as unmeasured."
             )
-        return Vectors(distinct, codes, tuple(notes))
+        return Vectors(distinct, codes, tuple(notes), _scales(distinct, channels[0]))
+
+
+def _scales(described: np.ndarray, channels: int) -> np.ndarray:
+    """Its channel's SD for a number in that channel's unit, and 1 for the others.
+
+    Without them, a channel of large numbers would make the rest pass for rounding.
+    """
+    probe = np.random.default_rng(0).standard_normal((1, 1, 256))
+    in_unit = (_describe(2 * probe) != _describe(probe))[0, :-1]
+    starts = len(in_unit) * np.arange(channels)
+    means, spreads = (described[:, starts + at].astype(float) for at in (0, 1))
+    sizes = np.sqrt(means.var(axis=0) + (spreads**2).mean(axis=0))
+    scales = np.where(in_unit & (sizes > 0)[:, None], sizes[:, None], 1.0).ravel()
+    return np.r_[scales, np.ones(described.shape[1] - len(scales))]
 
 
 def _key(value: Any) -> tuple[tuple[int, ...], bytes] | None:

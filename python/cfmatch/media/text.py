@@ -16,7 +16,7 @@ from cfmatch.media.pretrained import SAFELY, Pretrained
 _WINDOW = 512  # tokens, if the model allows as many
 _TOKENS = 64  # a batch holds `batch_size` notes of this length, or fewer longer ones
 _READ = 1000  # notes that are split into tokens at a time, between looks at Ctrl-C
-_PRINTED_VECTOR = re.compile(r"\s*\[[\s,.e+-]*\d*\.\d[\d\s,.e+-]{30,}\]\s*")  # as a CSV holds it
+_PRINTED_VECTOR = re.compile(r"\s*\[(?=[^.]*\d\.)[\d\s,.e+-]{30,}\]\s*")  # as a CSV holds it
 
 
 @dataclass(frozen=True)
