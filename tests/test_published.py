@@ -79,10 +79,12 @@ def test_pca_spans_the_leading_singular_vectors_and_raw_changes_nothing():
     np.testing.assert_array_equal(fit("raw", x, s, y)[0].encode(x), x)
 
 
-def test_ica_unmixes_two_sources():
+@pytest.mark.parametrize("seed", [0, 2**40])
+def test_ica_unmixes_two_sources(seed):
     rng, (_, s, y) = np.random.default_rng(1), history()
     sources = standard(rng.uniform(size=(600, 2)))
-    z = fit("ica", x := standard(sources @ rng.normal(size=(2, 6))), s, y)[0].encode(x)
+    x = standard(sources @ rng.normal(size=(2, 6)))
+    z = fit("ica", x, s, y, seed=seed)[0].encode(x)
     assert np.abs(sources.T @ z / 600).max(1).min() > 0.99
 
 
@@ -210,7 +212,7 @@ def test_a_named_learner_finds_the_effect_and_invents_no_interval(learner):
     model = fit_metalearner(learner, features, *rest, 0)
     assert np.sqrt(np.mean((model.effect(features) - 1 - features[:, 0]) ** 2)) < 0.25
     assert np.isnan(model.interval(features, 0.95)).all()
-    assert np.isfinite(fit_metalearner(learner, *trial(50), 0).effect(features)).all()
+    assert np.isfinite(fit_metalearner(learner, *trial(50), 2**40).effect(features)).all()
     with pytest.raises(InputError, match="each arm"):
         fit_metalearner(learner, *trial(5), 0)
 

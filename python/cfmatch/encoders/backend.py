@@ -5,30 +5,17 @@ from contextlib import contextmanager
 from threading import Event
 from typing import Any
 
-from cfmatch._imports import import_optional
-from cfmatch.errors import CfmatchError, InputError
+from cfmatch._imports import check_device, import_extra
 
 Tensor = Any  # so that annotations read the same with and without torch
 
 
 def load_torch() -> Any:
-    try:
-        return import_optional("torch")
-    except ImportError as error:
-        raise CfmatchError(
-            'Training a network needs torch. In a clone of cfmatch, run: pip install ".[neural]"'
-        ) from error
+    return import_extra("torch", "Training a network", "neural")
 
 
 def require_device(device: str) -> None:
-    torch = load_torch()
-    try:
-        torch.zeros(1, device=device).cpu()
-    except Exception as error:  # each of torch's backends raises a type of its own
-        reason = str(error).partition("\n")[0]
-        raise InputError(
-            f"device is {device!r}, which torch cannot use here ({reason}). Use 'cpu'."
-        ) from error
+    check_device(load_torch(), device)
 
 
 @contextmanager

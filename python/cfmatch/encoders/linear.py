@@ -47,5 +47,5 @@ def independent_axes(scores: Floats, seed: int) -> Floats:
     with warnings.catch_warnings():
         # Normal data have no best turn, and every turn spans the same space.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        turn = FastICA(whiten=False, random_state=seed).fit(scores / scale).components_
+        turn = FastICA(whiten=False, random_state=seed % 2**32).fit(scores / scale).components_
     return (turn / scale).T

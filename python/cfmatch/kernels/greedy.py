@@ -3,8 +3,8 @@
 from numpy.typing import ArrayLike
 
 from cfmatch import _core
+from cfmatch.kernels.arguments import read_count, read_rules, read_threads
 from cfmatch.kernels.eligibility import Eligibility, Pairs
-from cfmatch.kernels.search import _count, _rules
 
 
 def greedy(
@@ -25,10 +25,10 @@ def greedy(
     """
     return Pairs(
         *_core.greedy(
-            _rules(queries, donors, eligible),
-            _count("k", k),
+            read_rules(queries, donors, eligible),
+            read_count("k", k),
             str(metric),
             bool(closest_first),
-            None if threads is None else _count("threads", threads),
+            read_threads(threads),
         )
     )

@@ -1,15 +1,20 @@
 """Exact nearest-neighbour search."""
 
-import sys
 from dataclasses import dataclass
-from numbers import Integral, Real
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cfmatch import _core
-from cfmatch._types import Bools, Floats
-from cfmatch.errors import InputError
+from cfmatch._types import Floats
+from cfmatch.kernels.arguments import (
+    read_arm,
+    read_count,
+    read_floats,
+    read_margin,
+    read_rules,
+    read_threads,
+)
 from cfmatch.kernels.cost import require_affordable
 from cfmatch.kernels.eligibility import Eligibility
 
@@ -55,15 +60,15 @@ def opposite_arm_knn(
         Row numbers and distances, both n × k, nearest first. Among equally distant rows
         the earlier one comes first.
     """
-    k = _count("k", k)
+    k = read_count("k", k)
     indices, distances = _core.opposite_arm_knn(
-        _floats("z", z, ndim=2),
-        _arm(arm),
+        read_floats("z", z, ndim=2),
+        read_arm(arm),
         k,
         str(metric),
-        None if weights is None else _floats("weights", weights, ndim=1).tolist(),
-        _margin("slack", slack),
-        None if threads is None else _count("threads", threads),
+        None if weights is None else read_floats("weights", weights, ndim=1).tolist(),
+        read_margin("slack", slack),
+        read_threads(threads),
     )
     return indices.reshape(-1, k), distances.reshape(-1, k)
 
@@ -89,79 +94,18 @@ def search(
     empty. Identical then means alike in coordinates, stratum and caliper values.
     """
     options = (
-        _count("k", k),
+        read_count("k", k),
         str(metric),
-        _margin("tolerance", tolerance),
-        _margin("slack", slack),
-        None if threads is None else _count("threads", threads),
+        read_margin("tolerance", tolerance),
+        read_margin("slack", slack),
+        read_threads(threads),
     )
     if eligible is not None:
-        rules = _rules(queries, donors, eligible)
+        rules = read_rules(queries, donors, eligible)
         (q, q_strata, q_values), (d, d_strata, d_values), widths = rules
         checked = Eligibility(q_strata, d_strata, q_values, d_values, np.array(widths))
         require_affordable(q, d, checked)
         return Neighbors(*_core.search_eligible(rules, *options))
-    q, d = _floats("queries", queries, ndim=2), _floats("donors", donors, ndim=2)
+    q, d = read_floats("queries", queries, ndim=2), read_floats("donors", donors, ndim=2)
     require_affordable(q, d, None)
     return Neighbors(*_core.search(q, d, *options))
-
-
-def _rules(queries: ArrayLike, donors: ArrayLike, eligible: Eligibility | None) -> tuple:
-    """Each side's coordinates, strata and caliper values, then the widths."""
-    q, d = _floats("queries", queries, ndim=2), _floats("donors", donors, ndim=2)
-    if eligible is None:
-        return *((z, np.zeros(len(z), np.int64), np.empty((len(z), 0))) for z in (q, d)), []
-    return (
-        (q, _strata(eligible.query_strata), _floats("query_values", eligible.query_values, ndim=2)),
-        (d, _strata(eligible.donor_strata), _floats("donor_values", eligible.donor_values, ndim=2)),
-        _floats("widths", eligible.widths, ndim=1).tolist(),
-    )
-
-
-def _strata(values: ArrayLike) -> NDArray[np.int64]:
-    strata = _numbers("strata", values, ndim=1)
-    if strata.dtype.kind == "f":
-        raise InputError(f"`strata` holds {strata.dtype} values. Give whole numbers.")
-    return np.require(strata, np.int64, ["C_CONTIGUOUS", "ALIGNED"])
-
-
-def _numbers(name: str, values: ArrayLike, ndim: int) -> np.ndarray:
-    if np.ma.is_masked(values):
-        raise InputError(f"`{name}` has masked values. Drop or fill them.")
-    try:
-        array = np.asarray(values)
-        if array.dtype == object:
-            array = array.astype(np.float64)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"`{name}` must be an array of numbers: {error}") from error
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"`{name}` holds {array.dtype} values. Give real numbers.")
-    if array.ndim != ndim:
-        wanted = "rows × columns" if ndim == 2 else "one-dimensional"
-        raise InputError(f"`{name}` has the shape {array.shape}. It must be {wanted}.")
-    return array
-
-
-def _floats(name: str, values: ArrayLike, ndim: int) -> Floats:
-    return np.require(_numbers(name, values, ndim), np.float64, ["C_CONTIGUOUS", "ALIGNED"])
-
-
-def _arm(values: ArrayLike) -> Bools:
-    arm = _numbers("arm", values, ndim=1)
-    treated = arm != 0
-    stray = treated & (arm != 1)
-    if stray.any():
-        raise InputError(f"`arm` holds {arm[stray][0]}. Use only 0 and 1, or booleans.")
-    return treated
-
-
-def _count(name: str, value: object) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
-        raise InputError(f"`{name}` is {value!r}. Use a whole number, 1 or more.")
-    return min(int(value), sys.maxsize)
-
-
-def _margin(name: str, value: object) -> float:
-    if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
-        raise InputError(f"`{name}` is {value!r}. Use a finite number, 0 or more.")
-    return float(value)

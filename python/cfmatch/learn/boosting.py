@@ -12,17 +12,12 @@ from cfmatch._types import Floats
 class Trees:
     booster: Any
 
-    def predict(self, x: Floats) -> Floats:
-        return self.booster.predict(x, raw_score=True, num_threads=1)
-
     def gains(self) -> Floats:
         return self.booster.feature_importance("gain")
 
 
-def boost(
-    x: Floats, y: Floats, weights: Floats, rounds: int, start: Floats | None = None, **settings: Any
-) -> Trees:
-    """Fit what `start` leaves unexplained, on one thread."""
+def boost(x: Floats, y: Floats, weights: Floats, rounds: int, **settings: Any) -> Trees:
+    """Fit on one thread."""
     import lightgbm
 
     parameters = {
@@ -37,5 +32,5 @@ def boost(
         "feature_pre_filter": False,
         "verbosity": -1,
     } | settings
-    data = lightgbm.Dataset(x, y, weight=weights, init_score=start, params=parameters)
+    data = lightgbm.Dataset(x, y, weight=weights, params=parameters)
     return Trees(lightgbm.train(parameters, data, rounds))

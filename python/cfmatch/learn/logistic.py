@@ -6,6 +6,7 @@ import numpy as np
 
 from cfmatch._types import Bools, Floats
 from cfmatch.learn.linear import gram_axes, principal_axes, with_constant
+from cfmatch.learn.training import row_blocks
 
 _CONVERGED = 1e-10
 # Under separation each step moves the logit by about 1. Many more, and rounding would hide that.
@@ -77,6 +78,5 @@ def _fitted(
         yield rows, design, 1 / (1 + np.exp(np.minimum(logit, _LARGEST_LOGIT)))
 
 
-def _blocks(x: Floats) -> Iterator[slice]:
-    size = max(_BLOCK_CELLS // x.shape[1], 1024)
-    return (slice(start, start + size) for start in range(0, len(x), size))
+def _blocks(x: Floats) -> list[slice]:
+    return row_blocks(len(x), max(_BLOCK_CELLS // x.shape[1], 1024))

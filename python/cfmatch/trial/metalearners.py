@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
-from importlib import import_module
 from inspect import signature
 from typing import Any
 
 import numpy as np
 
+from cfmatch._imports import import_extra
 from cfmatch._types import Bools, Floats, Ints
-from cfmatch.errors import CfmatchError, InputError
+from cfmatch.errors import InputError
+from cfmatch.learn import serial_blas
 
 LEARNERS = ("dml", "x", "dr")
 
@@ -20,19 +21,7 @@ _MOST_DEVIATIONS = 5.0
 
 
 def _econml(module: str) -> Any:
-    try:
-        return import_module(f"econml.{module}")
-    except ImportError as error:
-        raise CfmatchError(
-            'This learner needs econml. In a clone of cfmatch, run: pip install ".[econml]"'
-        ) from error
-
-
-def _one_thread() -> Any:
-    """So that no sum depends on the number of cores; a small trial gains nothing from more."""
-    from threadpoolctl import threadpool_limits
-
-    return threadpool_limits(1)
+    return import_extra(f"econml.{module}", "This learner", "econml")
 
 
 def check_learner(learner: object) -> None:
@@ -95,14 +84,14 @@ class Metalearner:
     prepare: Callable[[Floats], Floats]
 
     def effect(self, features: Floats) -> Floats:
-        with _one_thread():
+        with serial_blas():
             return np.ravel(self.estimator.effect(self.prepare(features)))
 
     def interval(self, features: Floats, level: float) -> tuple[Floats, Floats]:
         """The estimator's own pointwise interval, or NaN if it has none."""
         rows = self.prepare(features)
         try:
-            with _one_thread():
+            with serial_blas():
                 low, high = self.estimator.effect_interval(rows, alpha=1 - level)
         except (AttributeError, NotImplementedError):  # how EconML says that it has none
             low, high = np.full((2, len(rows)), np.nan)
@@ -119,7 +108,7 @@ def fit_metalearner(
     own models, sees the features unchanged, and takes `seed` if it has none.
     """
     check_learner(learner)
-    arm = arm.astype(int)
+    arm, seed = arm.astype(int), seed % 2**32  # as scikit-learn takes it
     prepare: Callable[[Floats], Floats] = np.asarray
     if isinstance(learner, str):
         if (fewest := min(arm.sum(), len(arm) - arm.sum())) < _FOLDS:
@@ -133,7 +122,7 @@ def fit_metalearner(
         estimator, options = deepcopy(learner), {}
         if getattr(estimator, "random_state", seed) is None:
             estimator.random_state = seed
-    with _one_thread():
+    with serial_blas():
         estimator.fit(y, arm, X=prepare(features), **options)
     return Metalearner(estimator, prepare)
 
