@@ -174,7 +174,7 @@ def test_yes_and_no_are_levels_unless_spelled_in_several_ways():
 def test_totals_are_found_where_no_treatment_gives_them_away():
     data = pd.concat([CLEAN, CLEAN.sum().to_frame().T], ignore_index=True)
     with pytest.raises(cfmatch.InputError, match=r"'y'.*row of totals"):
-        cfmatch.pretrain(data, covariates=["age"], surrogates=["v"], outcome="y")
+        cfmatch.pretrain(data, covariates=["age"], surrogates=["v"], outcome="y", method="linear")
 
 
 def test_tables_that_only_resemble_a_misread_are_taken():
