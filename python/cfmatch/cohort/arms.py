@@ -12,7 +12,7 @@ from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort import units
 from cfmatch.cohort.coding import Covariate
 from cfmatch.cohort.cohort import Cohort
-from cfmatch.cohort.levels import _numbers_first, is_blank
+from cfmatch.cohort.levels import is_blank, numbers_first
 from cfmatch.cohort.order import number_clusters
 from cfmatch.cohort.roles import Roles
 from cfmatch.cohort.separation import one_arm_levels, refuse_separation
@@ -109,7 +109,7 @@ def read_known(chances: Sequence[float | str], columns: Columns, rows: int) -> F
 def _read_arms(column: pd.Series, control: object, fewest: int) -> tuple[Ints, list[object]]:
     """Each unit's arm, and the labels: the control, then the others as the column sorts them."""
     codes, keys, spelled = units.read_labels(column)
-    order = sorted(spelled, key=_numbers_first)
+    order = sorted(spelled, key=numbers_first)
     if isinstance(column.dtype, pd.CategoricalDtype):
         order = [*dict.fromkeys(map(label_key, column.drop_duplicates().sort_values()))]
     holds = f"Column {column.name!r} holds {listed(spelled[key] for key in order)}"

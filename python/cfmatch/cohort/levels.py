@@ -29,7 +29,7 @@ class Levels:
 def read_levels(column: pd.Series) -> Levels:
     codes, values = factorize(column)
     spelled = [level_name(value) for value in values]
-    names = sorted(set(spelled) - {""}, key=_numbers_first)
+    names = sorted(set(spelled) - {""}, key=numbers_first)
     position = {name: i for i, name in enumerate(names)}
     recode = np.array([position.get(name, -1) for name in [*spelled, ""]], dtype=np.int32)
     return Levels(recode[codes], tuple(names))
@@ -64,5 +64,5 @@ def is_blank(column: pd.Series) -> Bools:
     return np.array([*blank, True])[codes]
 
 
-def _numbers_first(name: str) -> tuple[float, str]:
+def numbers_first(name: str) -> tuple[float, str]:
     return (float(name) if _PLAIN_NUMBER.fullmatch(name) else np.inf, name)

@@ -16,7 +16,7 @@ from cfmatch.cohort.wording import listed, located
 from cfmatch.errors import InputError
 
 _SECONDS_A_DAY = 86_400
-_EXACT_IN_FLOAT = 2**53
+EXACT_IN_FLOAT = 2**53
 _AS_GOOD_AS_INFINITE = 1e300  # differences beyond this could overflow
 
 
@@ -84,7 +84,7 @@ def _convert(column: pd.Series) -> Numbers | None:
 def _from_exact(values: np.ndarray) -> Numbers:
     """Integers or decimals, which may have more digits than a float."""
     rounded = values.astype(np.float64)
-    if not _EXACT_IN_FLOAT <= _magnitude(rounded) < np.inf:
+    if not EXACT_IN_FLOAT <= _magnitude(rounded) < np.inf:
         return Numbers(rounded)
     origin = int(values.min())
     shifted = values - origin

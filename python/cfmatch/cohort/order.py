@@ -23,15 +23,15 @@ def hash_rows(ranks: Sequence[NDArray[np.uint32]]) -> Hashes:
         total = np.zeros(len(ranks[0][rows]), dtype=np.uint64)
         for column in ranks:
             total += column[rows]
-        mixed = _mix(total)
+        mixed = mix_bits(total)
         signatures += np.array([column[rows] @ mixed for column in ranks])
     salts = np.empty_like(signatures)
-    salts[np.argsort(signatures, kind="stable")] = _mix(np.arange(len(ranks), dtype=np.uint64))
+    salts[np.argsort(signatures, kind="stable")] = mix_bits(np.arange(len(ranks), dtype=np.uint64))
     hashes = np.zeros(len(ranks[0]), dtype=np.uint64)
     for rows in blocks:
         for column, salt in zip(ranks, salts | np.uint64(1), strict=True):
             hashes[rows] += column[rows] * salt
-        hashes[rows] = _mix(hashes[rows])
+        hashes[rows] = mix_bits(hashes[rows])
     return hashes
 
 
@@ -39,7 +39,7 @@ def number_clusters(labels: Ints, hashes: Hashes, keys: Sequence[np.ndarray]) ->
     """Number clusters by their rows. Labels only decide between clusters that are alike."""
     signatures = []
     for key in keys:
-        hashes = _mix(hashes + dense_ranks(key))
+        hashes = mix_bits(hashes + dense_ranks(key))
         signatures.append(np.zeros(labels.max() + 1, dtype=np.uint64))
         np.add.at(signatures[-1], labels, hashes)
     return np.argsort(np.lexsort(signatures[::-1]))[labels]
@@ -56,7 +56,7 @@ def canonical_order(hashes: Hashes, keys: Sequence[np.ndarray], ids: pd.Series |
     return order
 
 
-def _mix(values: Hashes) -> Hashes:
+def mix_bits(values: Hashes) -> Hashes:
     """The output function of SplitMix64."""
     z = values + np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> 30)) * np.uint64(0xBF58476D1CE4E5B9)

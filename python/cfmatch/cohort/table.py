@@ -28,15 +28,15 @@ class Table:
     @classmethod
     def read(cls, data: Any, names: Sequence[Hashable]) -> "Table":
         if isinstance(data, pd.DataFrame):
-            found = [data.iloc[:, i] for i in _positions(list(data.columns), names, data)]
+            found = [data.iloc[:, i] for i in column_positions(list(data.columns), names, data)]
             columns = [_without_arrow(column).reset_index(drop=True) for column in found]
             return cls(dict(zip(names, columns, strict=True)), data.index)
         if nw.dependencies.is_pyarrow_table(data):
             # narwhals rejects a repeated name even among the columns that are not used.
-            data = data.select(_positions(data.column_names, names))
+            data = data.select(column_positions(data.column_names, names))
         frame = _frame(data)
         present = frame.collect_schema().names()
-        positions = _positions(present, names)
+        positions = column_positions(present, names)
         if isinstance(frame, nw.LazyFrame):
             return cls.read(frame.select(nw.nth(*positions)).collect().to_native(), names)
         columns = [_to_pandas(frame.get_column(present[i])) for i in positions]
@@ -92,7 +92,7 @@ def column_names(data: Any) -> set[Hashable]:
     return set(_frame(data).collect_schema().names())
 
 
-def _positions(
+def column_positions(
     present: Sequence[Hashable], names: Sequence[Hashable], data: Any = None
 ) -> list[int]:
     places: dict[Hashable, list[int]] = {}

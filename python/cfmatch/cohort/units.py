@@ -48,7 +48,7 @@ def kept_rows(columns: Columns, roles: Roles) -> tuple[Columns, dict[str, int]]:
         weights = read_numbers(columns[roles.sampling_weights]).in_user_units()
         columns = leave_out(weights == 0, f"with zero weight in {roles.sampling_weights!r}")
     if roles.id is not None:
-        _check_ids(columns[roles.id])
+        check_ids(columns[roles.id])
     for name in (roles.treatment, roles.outcome):
         if name is not None:
             if roles.missing == "error":
@@ -176,7 +176,7 @@ def _empty_rows(columns: Columns, roles: Roles) -> Bools:
     return empty
 
 
-def _check_ids(column: pd.Series) -> None:
+def check_ids(column: pd.Series) -> None:
     refuse_blanks(column, "Give every row an id, or leave id= out to use row positions.")
     if (repeated := column.duplicated().to_numpy()).any():
         raise InputError(

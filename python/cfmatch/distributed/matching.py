@@ -9,7 +9,7 @@ import numpy as np
 
 from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort import Cohort
-from cfmatch.cohort.order import _mix
+from cfmatch.cohort.order import mix_bits
 from cfmatch.diagnostics.overlap import lacks_support, target_weights
 from cfmatch.distributed.cells import Plan
 from cfmatch.distributed.source import home
@@ -121,7 +121,7 @@ def match_cell(rows: Rows, context: Context) -> tuple[Rows, Rows]:
     """What the cell's own units found, and how much they used each donor, wherever it lives."""
     cell = Cell(rows, context)
     found, target = cell.found, cell.target
-    marks = (_mix(rows["blind"]) >> np.uint64(44)).astype(float)  # few bits, so sums are exact
+    marks = (mix_bits(rows["blind"]) >> np.uint64(44)).astype(float)  # few bits, so sums are exact
     own: Rows = {"k": found.count, "distance": found.distance}
     own["signature"] = found.lists.gather(found.by_group(marks)).astype(np.uint64)
     own |= cell.judge() if "mu" in rows else {}

@@ -10,8 +10,8 @@ import pandas as pd
 from cfmatch._types import Bools, Floats, Ints, totals
 from cfmatch.cohort import Roles, units
 from cfmatch.cohort.levels import read_levels
-from cfmatch.cohort.numbers import _EXACT_IN_FLOAT, Numbers, numbers_if_any, read_numbers
-from cfmatch.cohort.order import Hashes, _mix
+from cfmatch.cohort.numbers import EXACT_IN_FLOAT, Numbers, numbers_if_any, read_numbers
+from cfmatch.cohort.order import Hashes, mix_bits
 from cfmatch.cohort.table import Columns, Table
 from cfmatch.distributed.tasks import Cluster, Lazy, Rows, add, take, task
 from cfmatch.errors import InputError
@@ -25,8 +25,8 @@ def _hash_numbers(column: pd.Series, numbers: Numbers) -> Hashes:
     elif numbers.origin and numbers.per_unit == 1:
         values[present] = column[present].to_numpy(dtype=float)
     hashes = np.where(present, values.view("u8"), np.uint64(1))
-    if (big := np.abs(values) >= _EXACT_IN_FLOAT).any():  # add the digits that a float drops
-        hashes[big] += _mix(np.array([int(v) % 2**64 for v in column[big].tolist()], np.uint64))
+    if (big := np.abs(values) >= EXACT_IN_FLOAT).any():  # add the digits that a float drops
+        hashes[big] += mix_bits(np.array([int(v) % 2**64 for v in column[big].tolist()], np.uint64))
     return hashes
 
 
@@ -42,7 +42,7 @@ def hash_columns(columns: Columns, names: Iterable[Hashable]) -> Hashes:
             levels = read_levels(column)
             names_hashed = pd.util.hash_array(np.array(levels.names, dtype=object))
             values = np.append(names_hashed, np.uint64(1))[levels.codes]
-        hashes = _mix(hashes + values)
+        hashes = mix_bits(hashes + values)
     return hashes
 
 
@@ -82,8 +82,10 @@ class Part:
             units.read_complete(columns[name])
         twin = hash_columns(columns, roles.covariates)
         seen = {roles.id, roles.sampling_weights, *roles.coordinates} - {None}
-        blind = _mix(twin + arm) + hash_columns(columns, seen)
-        content = _mix(blind) + hash_columns(columns, {roles.outcome, roles.propensity} - {None})
+        blind = mix_bits(twin + arm) + hash_columns(columns, seen)
+        content = mix_bits(blind) + hash_columns(
+            columns, {roles.outcome, roles.propensity} - {None}
+        )
         # A view would keep the whole partition in memory.
         labels = pd.Series(positions) if roles.id is None else whole[roles.id].copy()
         return cls(
@@ -96,7 +98,7 @@ class Part:
 
     @property
     def digest(self) -> int:
-        return int(_mix(self.content ^ np.arange(len(self.arm), dtype=np.uint64)).sum())
+        return int(mix_bits(self.content ^ np.arange(len(self.arm), dtype=np.uint64)).sum())
 
 
 def reread(frame: pd.DataFrame, roles: Roles, start: int, digest: int) -> Part:
@@ -120,7 +122,7 @@ def _scan(frame: pd.DataFrame, roles: Roles) -> tuple[Any, Rows]:
         rows["hash"] = hash_columns(part.columns, [roles.id])
         rows["id"] = part.columns[roles.id].to_numpy(copy=True)
     powers = np.array([totals(part.arm, part.weights**power, 2) for power in range(3)])
-    sums = {"powers": powers, "blind": int(_mix(part.blind).sum())} | part.left_out
+    sums = {"powers": powers, "blind": int(mix_bits(part.blind).sum())} | part.left_out
     return (len(frame), part.digest, sums), rows
 
 
@@ -133,9 +135,9 @@ def _number(rows: Rows, id: Hashable | None, seed: int, starts: Ints) -> Rows:
     """Identical rows get different keys, or a sample would take all of them or none."""
     rows = take(rows, np.lexsort((rows["row"], rows["hash"])))
     if id is not None:
-        units._check_ids(pd.Series(rows["id"], index=rows["row"], name=id).sort_index())
+        units.check_ids(pd.Series(rows["id"], index=rows["row"], name=id).sort_index())
     copy = np.arange(len(rows["row"])) - np.searchsorted(rows["hash"], rows["hash"])
-    key = _mix(_mix(rows["hash"] ^ np.uint64(seed % 2**64)) + copy.astype(np.uint64))
+    key = mix_bits(mix_bits(rows["hash"] ^ np.uint64(seed % 2**64)) + copy.astype(np.uint64))
     return {"row": rows["row"], "arm": rows["arm"], "key": key, "to": home(starts, rows["row"])}
 
 

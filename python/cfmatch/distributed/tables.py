@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cfmatch._types import Floats
-from cfmatch.cohort.order import _mix
+from cfmatch.cohort.order import mix_bits
 from cfmatch.distributed.scores import Weighing
 from cfmatch.distributed.tasks import Rows, join, take
 from cfmatch.inference import conformal
@@ -104,7 +104,7 @@ def tallies(rows: Rows) -> dict[Any, Any]:
     asking = rows["target"] > 0
     sums: dict[Any, Any] = {
         "used": np.bincount(rows["arm"][rows["target"] + rows["use"] > 0], minlength=2),
-        "digest": int(_mix(_mix(rows["blind"]) + rows["signature"]).sum()),
+        "digest": int(mix_bits(mix_bits(rows["blind"]) + rows["signature"]).sum()),
     }
     if "mu" in rows:
         sums |= {"abstained": rows["abstains"].sum(), "unsupported": rows["unsupported"].sum()}

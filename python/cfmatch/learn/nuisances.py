@@ -102,10 +102,6 @@ class Nuisances:
         shape, variances = self._noise_shape
         return variances[arm.astype(int)] * shape(rows.x, arm, mean) ** 2
 
-    @cached_property
-    def own_noise(self) -> Floats:
-        return self.noise_at(self.own, self.training.arm)
-
     def take(self, rows: Bools) -> "Nuisances":
         """The same models, and what they say of some rows."""
         own = {name: v[rows] for name, v in vars(self.own).items() if v is not None}

@@ -11,14 +11,14 @@ import numpy as np
 
 import cfmatch
 from cfmatch._files import replacing
-from cfmatch.cohort.table import _positions
+from cfmatch.cohort.table import column_positions
 from cfmatch.errors import CfmatchError, CfmatchWarning, InputError, OverlapError
 from cfmatch.learn import serial_blas
 from cfmatch.r import live, spelling, values, views
 from cfmatch.r.columns import as_list
 from cfmatch.results import ArmsResult, Design, Representation, Result, TrialResult
 from cfmatch.results.reporting import Reported
-from cfmatch.results.saving import Saveable, _parts, loads
+from cfmatch.results.saving import Saveable, loads, saved_parts
 
 _CLASSES: dict[type, str] = {
     Result: "cfmatch",
@@ -81,7 +81,7 @@ def ask(key: str, name: str, given: list[Any], named: Any) -> Any:
 
 def _answer(found: Any, notes: Any) -> Any:
     if isinstance(found, Saveable):  # reticulate makes raw bytes of a bytearray alone
-        return _adopt(found, bytearray().join(_parts(found)), as_list(notes))
+        return _adopt(found, bytearray().join(saved_parts(found)), as_list(notes))
     with serial_blas():
         return values.to_r(found)
 
@@ -140,7 +140,7 @@ def _roles(fit: Any) -> dict[str, Any]:
 
 
 def require_columns(present: Any, names: Any) -> None:
-    _positions(as_list(present), as_list(names))
+    column_positions(as_list(present), as_list(names))
 
 
 def save(state: bytes, path: str) -> None:

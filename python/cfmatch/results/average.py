@@ -18,10 +18,12 @@ class AverageEffect(ABC):
 
     @property
     def std_error(self) -> float:
+        """Sampling error only: it allows for no hidden confounding."""
         return self._headline[0].std_error
 
     @property
     def conf_int(self) -> tuple[float, float]:
+        """The lower and upper limits, at the `level` that was asked for."""
         effect, level = self._headline
         return effect.interval(level)
 

@@ -28,16 +28,16 @@ class Saveable:
         values in the columns that were used, so guard it as you would the table.
         """
         with replacing(path) as file:
-            file.writelines(_parts(self))
+            file.writelines(saved_parts(self))
 
 
-def _parts(saved: Saveable) -> Parts:
+def saved_parts(saved: Saveable) -> Parts:
     return store.encode(saved, plain)
 
 
 def dumps(saved: Saveable) -> bytes:
     """The bytes that `save` writes."""
-    return b"".join(_parts(saved))
+    return b"".join(saved_parts(saved))
 
 
 def loads(data: bytes) -> Any:
