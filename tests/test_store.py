@@ -315,6 +315,8 @@ def test_diagnose_needs_the_history_only_for_coverage(rep):
 
 
 PARIS = pd.date_range("2024-03-30", periods=3, tz="Europe/Paris", name="day")
+# One day has 23 hours. pandas 2 would go on calling them daily in another zone.
+UNEVEN = pd.DatetimeIndex(PARIS, freq=None)
 LABELS = [
     *("<b>\0é\ud800", 2**70, True, -0.5, float("inf"), None, b"\xff", ("a", (1, None)), pd.NA),
     *(np.int8(3), np.float32(0.1), np.str_("s"), np.datetime64("2020-01-01"), pd.NaT, PARIS[1]),
@@ -323,8 +325,12 @@ LABELS = [
     *(pd.Period("2020Q1"), pd.Interval(0, 1, "both")),
 ]
 INDEXES = [
-    *(PARIS, PARIS.tz_convert("UTC"), PARIS.tz_convert(dt.timezone(dt.timedelta(hours=-3)))),
-    *(PARIS.tz_localize(None).as_unit("s"), PARIS - PARIS[0], pd.RangeIndex(9, 0, -3, name=(1, 2))),
+    *(PARIS, UNEVEN.tz_convert("UTC"), UNEVEN.tz_convert(dt.timezone(dt.timedelta(hours=-3)))),
+    *(
+        PARIS.tz_localize(None).as_unit("s"),
+        UNEVEN - PARIS[0],
+        pd.RangeIndex(9, 0, -3, name=(1, 2)),
+    ),
     *(pd.period_range("2020-01", periods=3, freq="M"), pd.interval_range(0, 3)),
     *(pd.Index(["a", None, "a\0b"], dtype=kind) for kind in (object, "str", "string")),
     *(pd.Index([1, None, 0], dtype=kind) for kind in ("Int64", "UInt8", "Float32", "boolean")),

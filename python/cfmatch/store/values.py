@@ -57,7 +57,11 @@ def _tzinfo(zone: str | float | None) -> dt.tzinfo | None:
 
 
 def _in_zone(utc: Any, zone: str | float | None) -> Any:
-    return utc if zone is None else utc.tz_localize("UTC").tz_convert(_tzinfo(zone))
+    if zone is None:
+        return utc
+    # A name is checked, then left to pandas: version 2 makes a pytz zone of it, and 3 a ZoneInfo.
+    checked = _tzinfo(zone)
+    return utc.tz_localize("UTC").tz_convert(zone if isinstance(zone, str) else checked)
 
 
 def _clock(tag: str, value: Any) -> Split:
