@@ -19,6 +19,7 @@ from r_session import LOCAL
 from cfmatch import CfmatchError, Image, InputError, Series, Text, design, load, match
 from cfmatch.cohort.table import Table
 from cfmatch.media.pictures import digest, picture
+from cfmatch.media.text import pools_by_first_token
 from cfmatch.store.graph import decode, encode
 
 heavy = pytest.mark.heavy
@@ -330,3 +331,23 @@ def test_models_that_are_absent_incomplete_pickled_or_have_code_are_refused(tmp_
     (tmp_path / "config.json").write_text(json.dumps(own))
     refused(tmp_path, "custom code")
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_deep_tiff_whose_zero_is_white_is_not_a_negative():
+    deep = PIL.Image.fromarray(np.array([[0, 65535]], dtype=np.uint16))
+    shown = picture(as_file(deep, "TIFF", tiffinfo={262: 0}))
+    assert np.asarray(shown)[0, :, 0].tolist() == [255, 0]
+
+
+@pytest.mark.parametrize("setting", [{"pooling_mode": "cls"}, {"pooling_mode_cls_token": True}])
+def test_either_spelling_of_first_token_pooling_is_read(tmp_path, setting):
+    assert not pools_by_first_token(tmp_path)
+    (tmp_path / "1_Pooling").mkdir()
+    (tmp_path / "1_Pooling/config.json").write_text(json.dumps(setting))
+    assert pools_by_first_token(tmp_path)
+
+
+def test_a_model_that_names_its_own_weights_file_is_refused(tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps({"transformers_weights": "weights.bin"}))
+    with pytest.raises(CfmatchError, match="weights file of its own"):
+        Text("note", model=str(tmp_path)).load(tmp_path)

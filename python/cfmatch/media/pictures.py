@@ -71,6 +71,8 @@ def picture(value: Any) -> Any:
         upright = ImageOps.exif_transpose(value)
         if upright.mode[0] in "IF":  # Pillow's own conversion would clip these at 255
             pixels = np.asarray(upright)
+            if upright.mode.startswith("I;16") and getattr(value, "tag_v2", {}).get(262) == 0:
+                pixels = 65535 - pixels  # a TIFF whose zero is white, which Pillow leaves so
             deep = upright.mode == "I" and pixels.min() >= 0 and pixels.max() < 2**16
             upright = Image.fromarray(_levels(pixels.astype(np.uint16) if deep else pixels))
         if upright.has_transparency_data:

@@ -1,6 +1,7 @@
 """A column that goes through a pretrained encoder. torch is loaded only to embed."""
 
 import hashlib
+import json
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
@@ -20,6 +21,11 @@ from cfmatch.media.base import Media, in_batches
 SAFELY = {"trust_remote_code": False, "local_files_only": True}
 _RECIPE = b"1"  # changes with the way in which a value becomes a vector
 _FILES = ["*.json", "*.txt", "*.model", "model*.safetensors"]
+
+
+def setting(path: Path, name: str) -> Any:
+    """From one of a model's JSON files, which it need not have."""
+    return json.loads(path.read_bytes()).get(name) if path.is_file() else None
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,9 @@ class Pretrained(Media):
 
     def load(self, folder: Path) -> Any:
         """The network, on its device."""
+        with self._loading():
+            if setting(folder / "config.json", "transformers_weights"):  # it may name a pickle
+                raise ValueError("its config.json names a weights file of its own")
         check_device(self.library("torch"), self.device)
         transformers = self.library("transformers")
         with self._loading(), _quiet(transformers.logging):

@@ -1,7 +1,6 @@
 """Notes of any length, through a pretrained text encoder."""
 
 import hashlib
-import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cfmatch.media.base import Unusable, Vectors, holds_vectors, nothing, of_one_length
-from cfmatch.media.pretrained import SAFELY, Pretrained
+from cfmatch.media.pretrained import SAFELY, Pretrained, setting
 
 _WINDOW = 512  # tokens, if the model allows as many
 _TOKENS = 64  # a batch holds `batch_size` notes of this length, or fewer longer ones
@@ -55,11 +54,11 @@ class Text(Pretrained):
         with self._loading():
             tokenizer = self.library("transformers").AutoTokenizer.from_pretrained(folder, **SAFELY)
             window = min(
-                _setting(folder / "sentence_bert_config.json", "max_seq_length") or _WINDOW,
+                setting(folder / "sentence_bert_config.json", "max_seq_length") or _WINDOW,
                 getattr(network.config, "max_position_embeddings", _WINDOW),
                 tokenizer.model_max_length,
             )
-            by_first = _setting(folder / "1_Pooling/config.json", "pooling_mode_cls_token")
+            by_first = pools_by_first_token(folder)
             pieces, owners, weights = _pieces(tokenizer, notes, window)
         encoder = network.get_encoder() if network.config.is_encoder_decoder else network
 
@@ -99,9 +98,10 @@ def _note(value: Any) -> str | None:
     return value.strip() or None
 
 
-def _setting(path: Path, name: str) -> Any:
-    """What a sentence-transformers model says about how it was trained."""
-    return json.loads(path.read_bytes()).get(name) if path.is_file() else None
+def pools_by_first_token(folder: Path) -> bool:
+    """sentence-transformers has spelled this in two ways."""
+    path = folder / "1_Pooling/config.json"
+    return bool(setting(path, "pooling_mode_cls_token")) or setting(path, "pooling_mode") == "cls"
 
 
 def _pieces(

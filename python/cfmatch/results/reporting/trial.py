@@ -104,8 +104,11 @@ def _methods(result: "TrialResult") -> Iterator[Block]:
 
 
 def _units(result: "TrialResult") -> Iterator[Block]:
-    yield "A trial has no neighbours to show. These units' effects have the widest intervals."
     table, error = result.units.dropna(), result.std_error
+    if table.empty:
+        yield "A trial has no neighbours to show, and this learner gives no intervals to rank by."
+        return
+    yield "A trial has no neighbours to show. These units' effects have the widest intervals."
     order = np.argsort((table["cate_low"] - table["cate_high"]).to_numpy(), kind="stable")
     rows = [
         (label(row.Index), number(row.cate, error), span(row.cate_low, row.cate_high, error))
