@@ -17,8 +17,11 @@ def test_a_default_encoder_names_its_commit(kind):
     assert re.fullmatch(r"[^@]+@[0-9a-f]{40}", kind("column").model)
 
 
+@pytest.mark.heavy
 def test_new_rows_meet_the_fits_encoder_after_the_hub_moves_on(monkeypatch, tmp_path):
-    hub, head = pytest.importorskip("huggingface_hub"), ["1"]
+    import huggingface_hub as hub
+
+    head = ["1"]
 
     def encode(self, folder, notes, *_):
         return np.array([[len(note) * int(folder.name)] for note in notes], np.float32)
