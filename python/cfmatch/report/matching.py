@@ -20,6 +20,10 @@ POPULATIONS = {
 }
 
 
+def units_of(estimand: str) -> str:
+    return {"ATT": "treated units", "ATC": "control units"}.get(estimand, "units")
+
+
 def shaped_by(geometry: Geometry, rules: Rules, outcome: Hashable) -> str:
     if isinstance(geometry, RawOCC) or (isinstance(geometry, Forest) and not geometry.out_of_bag):
         return f"learned from {outcome}, each unit's own value included"
@@ -54,7 +58,7 @@ class MatchingSummary:
     def whose(self) -> str:
         if not self.dropped.any():
             return f"{POPULATIONS[self.estimand]} ({self.estimand})"
-        who = {"ATT": "treated units", "ATC": "control units"}.get(self.estimand, "units")
+        who = units_of(self.estimand)
         kept = len(self.neighbor_counts)
         asked = kept + self.dropped.sum()
         how = ", weighted by overlap" * (self.estimand == "ATO")

@@ -19,10 +19,9 @@ from cfmatch.geometry import Embedding, Propensity
 from cfmatch.kernels.cost import require_affordable
 from cfmatch.learn import Nuisances
 from cfmatch.neighbors import Limits, Neighborhoods, Queries, assign, find_neighbors
+from cfmatch.report.matching import units_of
 from cfmatch.results.saving.used_columns import UsedColumns
 from cfmatch.results.settings import Settings
-
-_UNITS = {"ATT": "treated units", "ATC": "control units"}
 
 
 @dataclass(frozen=True)
@@ -67,16 +66,21 @@ class Matches:
     def weights(self) -> Floats:
         return self.target + self.found.use(self.target)
 
+    def _numbered(self) -> tuple[Ints, Ints]:
+        """The matched units in input order, and every unit's number: theirs first, from 1."""
+        heads = np.flatnonzero(self.found.matched)
+        heads = heads[np.argsort(self.cohort.rows[heads])]
+        numbers = len(heads) + 1 + np.arange(len(self.wanted))
+        numbers[heads] = np.arange(1, len(heads) + 1)
+        return heads, numbers
+
     @cached_property
     def sets(self) -> Ints:
         """Without replacement: each matched set's number, from 1 in input order.
 
         Each unmatched unit is a set of its own, with a higher number.
         """
-        heads = np.flatnonzero(self.found.matched)
-        heads = heads[np.argsort(self.cohort.rows[heads])]
-        sets = len(heads) + 1 + np.arange(len(self.wanted))
-        sets[heads] = np.arange(1, len(heads) + 1)
+        heads, sets = self._numbered()
         query, donor, _, _ = self.found.pairs(heads)
         sets[donor] = sets[query]
         return sets
@@ -87,13 +91,13 @@ class Matches:
         if not self.dropped.any():
             return self.estimand
         kept, asked = self.found.matched.sum(), np.count_nonzero(self.wanted)
-        who = _UNITS.get(self.estimand, "units")
+        who = units_of(self.estimand)
         kind = "overlap-weighted effect" if self.estimand == "ATO" else "effect"
         return f"{kind} on the {kept:,} of {asked:,} {who} that were matched"
 
     def announce_drops(self, lacking: str = "eligible donor") -> None:
         lost, kept = int(self.dropped.sum()), int(self.found.matched.sum())
-        who = _UNITS.get(self.estimand, "units")
+        who = units_of(self.estimand)
         problem = f"{lost:,} of {lost + kept:,} {who} have no {lacking}."
         if lost and kept < 2:
             raise InputError(
@@ -115,18 +119,16 @@ class Matches:
         if isinstance(table, UsedColumns):
             raise InputError("A saved file does not hold the table. Give it: matched_data(table).")
         cohort, weights = self.cohort, self.scaled_weights()
-        in_order = np.argsort(cohort.rows)
         if by_set:
-            heads = in_order[self.found.matched[in_order]]
+            heads, numbers = self._numbered()
             query, donor, share, _ = self.found.pairs(heads)
-            numbers = np.zeros(len(weights), dtype=np.intp)
-            numbers[heads] = np.arange(1, len(heads) + 1)
             sets = numbers[np.r_[heads, query]]
             order = np.argsort(sets, kind="stable")
             units = np.r_[heads, donor][order]
             shares = np.r_[self.target[heads], self.target[query] * share]
             added = {weight: shares[order], set: sets[order]}
         else:
+            in_order = np.argsort(cohort.rows)
             units = in_order[weights[in_order] > 0]
             added = {weight: weights[units]} | ({} if self.replace else {set: self.sets[units]})
         for role, name in (("weight", weight), ("set", set)):
