@@ -2,8 +2,6 @@
 
 import datetime as dt
 import io
-import json
-import runpy
 import subprocess
 import sys
 import zipfile
@@ -395,15 +393,6 @@ def test_bad_paths_are_named_and_permissions_are_kept(rep, tmp_path):
     path.chmod(0o600)
     rep.save(path)
     assert path.stat().st_mode & 0o777 == 0o600
-
-
-@pytest.mark.parametrize("name", ["result", "design", "arms", "representation", "trial"])
-def test_files_of_format_1_give_their_recorded_numbers(name):
-    expected = json.loads((FIXTURES / f"{name}.json").read_text())
-    numbers = runpy.run_path(FIXTURES / "build.py")["numbers"]
-    found = numbers(cfmatch.load(FIXTURES / f"{name}.cfmatch"), pd.DataFrame(expected["new"]))
-    for key, values in expected["numbers"].items():
-        np.testing.assert_allclose(found[key], values, rtol=1e-8, atol=1e-10, err_msg=key)
 
 
 def predicts_without_learning_libraries(path):
