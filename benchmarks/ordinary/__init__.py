@@ -1,0 +1,1 @@
+"""Ordinary tables with a known effect, and the estimators that the default is judged beside."""
