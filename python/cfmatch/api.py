@@ -98,7 +98,7 @@ def match(
     with serial_blas():
         if is_dask(data) and outcome is not None:
             settings = Settings.of(given := _with_defaults(**options))
-            roles = _roles(given, settings.geometry.columns)
+            roles = _roles(given, settings.geometry.columns, settings.reads_codes)
             return cast(Result, DaskResult._of(data, roles, settings))
         cohort, settings = prepare(**options)
         embedding = None
@@ -177,7 +177,8 @@ def prepare(
     if given.outcome is None:
         raise InputError("outcome is None. Name the column that holds the outcome.")
     settings = Settings.of(given)
-    return _read(given, settings.geometry, coordinates), settings
+    as_codes = settings.reads_codes and coordinates is None
+    return _read(given, settings.geometry, coordinates, as_codes), settings
 
 
 def _with_defaults(data: Any, **options: Any) -> SimpleNamespace:
@@ -187,7 +188,9 @@ def _with_defaults(data: Any, **options: Any) -> SimpleNamespace:
     return SimpleNamespace(**bound.arguments)
 
 
-def _roles(given: SimpleNamespace, coordinates: Sequence[Hashable]) -> Roles:
+def _roles(
+    given: SimpleNamespace, coordinates: Sequence[Hashable], as_codes: bool = False
+) -> Roles:
     roles = Roles(
         given.treatment,
         given.outcome,
@@ -202,6 +205,7 @@ def _roles(given: SimpleNamespace, coordinates: Sequence[Hashable]) -> Roles:
         coordinates,
         given.exact,
         tuple(given.caliper or ()),
+        as_codes=as_codes,
     )
     if is_dask(given.data):
         roles.refuse_media("on a Dask table")
@@ -209,10 +213,13 @@ def _roles(given: SimpleNamespace, coordinates: Sequence[Hashable]) -> Roles:
 
 
 def _read(
-    given: SimpleNamespace, geometry: Geometry, coordinates: Sequence[Hashable] | None = None
+    given: SimpleNamespace,
+    geometry: Geometry,
+    coordinates: Sequence[Hashable] | None = None,
+    as_codes: bool = False,
 ) -> Cohort:
     geometry.check_ready()
-    roles = _roles(given, geometry.columns if coordinates is None else coordinates)
+    roles = _roles(given, geometry.columns if coordinates is None else coordinates, as_codes)
     shown = Workers(progress=given.progress).shown
     cohort = Cohort.from_table(given.data, roles, given.threads, shown)
     if coordinates is None and (points := geometry.read(given.data)) is not None:

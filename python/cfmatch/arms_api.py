@@ -15,6 +15,7 @@ from cfmatch.inference.arms import ArmScores
 from cfmatch.learn import Learning, Workers, serial_blas
 from cfmatch.learn.arms import fit_arms
 from cfmatch.neighbors import Points, Rules
+from cfmatch.results import cautions
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.arms_result import ArmsResult
 from cfmatch.results.settings import Settings
@@ -73,7 +74,16 @@ def match_arms(
         "ATC", level, "aipw", Auto(), abstain, Rules(k, max_k, None, threads), learning
     )
     roles = Roles(
-        treatment, outcome, covariates, None, categorical, id, missing, sampling_weights, cluster
+        treatment,
+        outcome,
+        covariates,
+        None,
+        categorical,
+        id,
+        missing,
+        sampling_weights,
+        cluster,
+        as_codes=settings.reads_codes,
     )
     roles.refuse_media("in match_arms")
     with serial_blas():
@@ -87,4 +97,6 @@ def match_arms(
             Analysis(cohort, settings, own, Embedding(points, part.place))
             for (cohort, own), part in zip(fitted, parts, strict=True)
         )
-        return ArmsResult(ArmScores.of(arms, nuisances), analyses)
+        scores = ArmScores.of(arms, nuisances)
+        cautions.announce(found := cautions.of_arms(scores, nuisances), stacklevel=3)
+        return ArmsResult(scores, analyses, found)

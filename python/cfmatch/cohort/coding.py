@@ -15,6 +15,8 @@ from cfmatch.cohort.vectors import VectorCoding
 from cfmatch.errors import InputError
 from cfmatch.media import Media
 
+FEW_LEVELS = 20  # a category with more is a factor, whose levels' effects are shrunk together
+
 
 @dataclass(frozen=True)
 class NumberCoding:
@@ -143,6 +145,22 @@ class LevelCoding:
             yield name, (codes == code).astype(np.float64)
 
 
+@dataclass(frozen=True)
+class CodeCoding(LevelCoding):
+    """A factor as one column of codes, for analyses in which nothing needs its indicators."""
+
+    @property
+    def names(self) -> list[str]:
+        return [str(self.name)]
+
+    @property
+    def units(self) -> list[tuple[float, float]]:
+        return [(0.0, len(self.levels) - 1.0)]
+
+    def write(self, codes: np.ndarray, out: Floats) -> None:
+        out[0] = codes / (len(self.levels) - 1)
+
+
 Coding = NumberCoding | LevelCoding | VectorCoding
 
 
@@ -165,7 +183,9 @@ class Covariate:
         return self.raw if self.ranks is None else self.ranks.astype(np.float64)
 
     @classmethod
-    def read(cls, name: Hashable, column: pd.Series, categorical: bool) -> "Covariate":
+    def read(
+        cls, name: Hashable, column: pd.Series, categorical: bool, as_codes: bool = False
+    ) -> "Covariate":
         if categorical or isinstance(column.dtype, pd.CategoricalDtype):
             levels = read_levels(column)
         elif (numbers := numbers_if_any(column)) is not None:
@@ -175,6 +195,8 @@ class Covariate:
         else:
             levels = read_text(column)
         coding = LevelCoding.learn(name, levels)
+        if as_codes and len(coding.levels) > FEW_LEVELS:
+            coding = CodeCoding(name, coding.levels)
         return cls(coding, coding.recode(levels))
 
     @classmethod

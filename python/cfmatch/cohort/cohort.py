@@ -12,6 +12,7 @@ from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort import units
 from cfmatch.cohort.coding import Covariate
 from cfmatch.cohort.encoder import Blocks, Encoder, blocks_of
+from cfmatch.cohort.factors import Factor, factors_of, is_nested
 from cfmatch.cohort.matrix import build_matrix
 from cfmatch.cohort.order import Hashes, canonical_order, number_clusters
 from cfmatch.cohort.roles import Roles
@@ -95,6 +96,10 @@ class Cohort:
     def blocks(self) -> Blocks:
         return blocks_of(self.encoder.embedded)
 
+    @property
+    def factors(self) -> tuple[Factor, ...]:
+        return factors_of(self.encoder)
+
     def embedded(self) -> Iterator[tuple[str, Floats, Bools]]:
         """Each embedded covariate's name, its columns of `x`, and where it is missing."""
         for coding, start in self.encoder.embedded:
@@ -125,6 +130,14 @@ class Cohort:
             yield name, np.where(missing, np.nan, mark)
 
 
+def _cluster_as_category(roles: Roles, cluster: Ints, arm: Bools) -> Roles:
+    """The numbers of clusters are labels, so adjusting for them means comparing within each."""
+    numbered = roles.cluster in roles.covariates and roles.cluster not in roles.categorical
+    if roles.outcome is None or not numbered or is_nested(cluster, arm):
+        return roles
+    return replace(roles, categorical=(*roles.categorical, roles.cluster))
+
+
 def _read_units(table: Table, roles: Roles, threads: int | None, progress: bool) -> dict[str, Any]:
     columns, notes = units.select_units(table.columns, roles)
 
@@ -138,6 +151,7 @@ def _read_units(table: Table, roles: Roles, threads: int | None, progress: bool)
     cluster = optional(roles.cluster, units.read_clusters)
     if cluster is not None:
         units.refuse_few_clusters(cluster, arm, roles.cluster)
+        roles = _cluster_as_category(roles, cluster, arm)
     coordinates = [units.read_complete(columns[name]) for name in roles.coordinates]
     strata = read_strata(columns, roles, arm)
     roles, given = strata.roles, (strata.codes, y, weights, propensity, *coordinates)
@@ -153,7 +167,7 @@ def _read_units(table: Table, roles: Roles, threads: int | None, progress: bool)
         if name in media
         else Covariate.as_shares(name, columns[name], arm)
         if name in strata.fine
-        else Covariate.read(name, columns[name], name in roles.categorical)
+        else Covariate.read(name, columns[name], name in roles.categorical, roles.as_codes)
         for name in roles.covariates
     ]
     matrix = build_matrix(covariates, arm, sort, threads)

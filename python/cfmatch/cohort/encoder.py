@@ -49,6 +49,11 @@ class Encoder:
         """Each embedded covariate that varies, and its first column."""
         return embedded(self.kept, self.columns)
 
+    def spans(self) -> Iterator[tuple[Coding, slice]]:
+        """Yield each kept covariate and its columns of `x`."""
+        edges = np.r_[0, np.cumsum(self.columns)][np.cumsum([0, *map(_width, self.kept)])].tolist()
+        return zip(self.kept, map(slice, edges, edges[1:]), strict=True)
+
     def transform(self, table: Any) -> tuple[Floats, Bools]:
         """Encode new rows, flagging those with a level or a gap that the cohort never had."""
         return self.encode_columns(Table.read(table, [c.name for c in self.codings]).columns)
@@ -72,6 +77,10 @@ class Encoder:
 
     def _units(self) -> Floats:
         return np.array([unit for coding in self.kept for unit in coding.units])[self.columns].T
+
+
+def _width(coding: Coding) -> int:
+    return len(coding.names)
 
 
 def embedded(codings: Sequence[Coding], columns: Bools) -> list[tuple[VectorCoding, int]]:

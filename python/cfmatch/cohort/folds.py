@@ -3,7 +3,9 @@
 import numpy as np
 
 from cfmatch._types import Bools, Ints
+from cfmatch.cohort.coding import LevelCoding
 from cfmatch.cohort.cohort import Cohort
+from cfmatch.cohort.factors import is_nested
 from cfmatch.cohort.wording import counted
 from cfmatch.errors import InputError
 
@@ -11,15 +13,25 @@ _PLACED_WITH_CARE = 2_000  # clusters; those smaller than all of these even out 
 
 
 def deal_folds(cohort: Cohort, folds: int, seed: int) -> Ints:
-    """Each unit's fold. Arms are spread evenly and clusters stay whole."""
+    """Return each unit's fold. Arms are spread evenly, and clusters stay whole unless modelled."""
     rng = np.random.default_rng(seed)
-    if cohort.cluster is None:
+    if cohort.cluster is None or _models_clusters(cohort, cohort.cluster):
         fold = deal_in_turn(cohort.arm, folds, rng)
     else:
         folds = min(folds, int(cohort.cluster.max()) + 1)
         fold = _deal_clusters(cohort.cluster, cohort.arm, folds, rng)[cohort.cluster]
     _check_training_rows(cohort, fold, folds)
     return fold
+
+
+def _models_clusters(cohort: Cohort, cluster: Ints) -> bool:
+    """Return whether a category names the cluster. Whole clusters would hide it from every fit."""
+    columns = zip(cohort.encoder.codings, cohort.covariates.items(), strict=True)
+    return any(
+        is_nested(coding.read(column.take(cohort.rows))[0], cluster)
+        for coding, (_, column) in columns
+        if isinstance(coding, LevelCoding)
+    )
 
 
 def deal_in_turn(arm: Bools, folds: int, rng: np.random.Generator) -> Ints:

@@ -31,6 +31,7 @@ class Roles:
     exact: Sequence[Hashable] = ()
     caliper: Sequence[Hashable] = ()
     media: tuple[Media, ...] = ()  # the covariates that are embedded; `covariates` names them too
+    as_codes: bool = False  # whether a category with many levels may be one column of codes
 
     def __post_init__(self) -> None:
         names, media = split_media(self.covariates)

@@ -1,9 +1,13 @@
 """Who has no counterpart in the other arm."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from cfmatch._types import Bools, Floats
 from cfmatch.cohort import Cohort
+from cfmatch.cohort.wording import listed
+from cfmatch.diagnostics.gaps import telling_apart
 from cfmatch.errors import OverlapError
 
 ESTIMANDS = ("ATT", "ATE", "ATC", "ATO")
@@ -27,23 +31,48 @@ def lacks_support(cohort: Cohort, propensity: Floats, donor_arm: Bools) -> Bools
     return chance < np.minimum(0.01, np.where(donor_arm, treated, 1 - treated) / 10)
 
 
-def require_overlap(
-    cohort: Cohort, propensity: Floats, estimand: str, kept: Bools | bool = True
-) -> None:
-    """Refuse an estimand when over a quarter of its `kept` population has no support."""
+def _lonely(cohort: Cohort, propensity: Floats) -> Bools:
     other = np.where(cohort.arm, 1 - propensity, propensity)
     # A level can be in one arm by chance; it counts here when the propensity agrees.
-    lonely = lacks_support(cohort, propensity, ~cohort.arm) | cohort.one_arm_level & (other < 0.05)
-    shares = {
-        name: np.average(lonely, weights=kept * target_weights(cohort, propensity, name))
+    return lacks_support(cohort, propensity, ~cohort.arm) | cohort.one_arm_level & (other < 0.05)
+
+
+def unsupported_shares(
+    cohort: Cohort, propensity: Floats, kept: Bools | bool = True
+) -> dict[str, float]:
+    """Return the share of each estimand's `kept` population that has no counterpart."""
+    lonely = _lonely(cohort, propensity)
+    return {
+        name: float(np.average(lonely, weights=kept * target_weights(cohort, propensity, name)))
         for name in ESTIMANDS
     }
-    if shares[estimand] > MOST_UNSUPPORTED and len(other) >= FEWEST_TO_JUDGE:
-        possible = [f"estimand={n!r}" for n, share in shares.items() if share <= MOST_UNSUPPORTED]
-        advice = "No estimand has support: the covariates all but decide the treatment."
-        if possible:
-            advice = f"The data can answer {' or '.join(possible)}."
-        raise OverlapError(
-            f"The {estimand} has no support: {shares[estimand]:.0%} of its population has no "
-            f"counterpart in the other arm, so the estimate would be an extrapolation. {advice}"
-        )
+
+
+def advice(shares: dict[str, float], is_sound: Callable[[str], bool]) -> str:
+    """Return a sentence on the estimands that can be answered, given their unsupported `shares`."""
+    supported = (name for name, share in shares.items() if share <= MOST_UNSUPPORTED)
+    if possible := [f"estimand={name!r}" for name in supported if is_sound(name)]:
+        return f"The data can answer {' or '.join(possible)}."
+    return "No estimand has support: the covariates all but decide the treatment."
+
+
+def require_overlap(
+    cohort: Cohort,
+    propensity: Floats,
+    estimand: str,
+    kept: Bools | bool = True,
+    is_sound: Callable[[str], bool] = lambda estimand: True,
+) -> None:
+    """Refuse an estimand when over a quarter of its `kept` population has no support.
+
+    The error offers the estimands that have support, if `is_sound` finds no other fault in them.
+    """
+    shares = unsupported_shares(cohort, propensity, kept)
+    if shares[estimand] <= MOST_UNSUPPORTED or len(propensity) < FEWEST_TO_JUDGE:
+        return
+    columns = telling_apart(cohort, cohort.weights * ~cohort.arm, cohort.weights * cohort.arm)
+    raise OverlapError(
+        f"The {estimand} has no support: {shares[estimand]:.0%} of its population has no "
+        f"counterpart in the other arm, so the estimate would be an extrapolation. The arms "
+        f"differ most in {listed(columns)}. {advice(shares, is_sound)}"
+    )

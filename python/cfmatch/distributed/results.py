@@ -78,9 +78,9 @@ class _Distributed(Shown):
         parts = study.cluster.route(found, len(source.starts))
         return _table([task(tables.pairs_frame, part, dtype) for part in parts], study)
 
-    def _units_by(self, work: Any, *args: Any) -> Any:
+    def _units_by(self, parts: list[Lazy], work: Any, *args: Any) -> Any:
         study, source = self._study, self._study.source
-        blocks = zip(study.matched, study.embedded[1], source.starts, strict=True)
+        blocks = zip(parts, study.embedded[1], source.starts, strict=True)
         return _table([task(work, *each, bool(source.left_out), *args) for each in blocks], study)
 
     @cached_property
@@ -147,7 +147,12 @@ class DaskResult(AverageEffect, _Distributed):
         study, estimator = self._study, self._study.settings.estimator
         checks = study.cluster.reduce(join, [task(tables.checks_of, p) for p in study.matched])
         weights = study.shared_weighing, estimator, study.scored(estimator).scale
-        return self._units_by(tables.result_units, *weights, study.cluster.share(checks))
+        return self._units_by(
+            study.weighted(study.matched, estimator),
+            tables.result_units,
+            *weights,
+            study.cluster.share(checks),
+        )
 
     @property
     def support(self) -> pd.Series:
@@ -222,7 +227,7 @@ class DaskDesign(_Distributed):
     def units(self) -> Any:
         """A Dask table with one row per input row, in input order."""
         scored = isinstance(self._study.settings.geometry, Propensity)
-        return self._units_by(tables.design_units, scored)
+        return self._units_by(self._study.matched, tables.design_units, scored)
 
     @serial_blas()
     def analyze(

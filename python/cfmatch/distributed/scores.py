@@ -1,42 +1,26 @@
 """Each estimator's score as sums over partitions, for the one inference routine."""
 
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from cfmatch._types import Floats, Ints, totals
+from cfmatch._types import Floats
 from cfmatch.distributed.matching import Context
 from cfmatch.distributed.tasks import Rows
-from cfmatch.inference.calibration import calibrate
+from cfmatch.inference.aipw import aipw_target, inverse_weights, welch_freedom
 from cfmatch.inference.matching import Correction
-from cfmatch.inference.scores import Scores, aipw_weights
+from cfmatch.inference.scores import Scores
 from cfmatch.inference.variance import DIFFERENCE, Reduced
 from cfmatch.learn import in_arm
 
 _ARMS = np.array([False, True])
 
 
-def _bins(edges: Floats, rows: Rows) -> Ints:
-    return np.maximum(np.searchsorted(edges, rows["e"].round(12), side="right") - 1, 0)
-
-
-def bin_masses(rows: Rows, edges: Floats) -> dict[str, Floats]:
-    return {"mass": totals(2 * _bins(edges, rows) + rows["arm"], rows["weight"], 2 * len(edges))}
-
-
-def calibrated(edges: Floats, masses: Floats, estimand: str) -> Floats:
-    """Each arm of each bin is one heavy unit. The sample's scores are the edges: none is empty."""
-    bins: Any = SimpleNamespace(arm=np.tile(_ARMS, len(edges)), weights=masses)
-    return calibrate(bins, np.repeat(edges, 2), estimand)[::2]
-
-
 @dataclass(frozen=True)
 class Weighing:
     context: Context
     center: float  # taken from outcomes, or a large mean would cancel the squares' digits
-    calibration: tuple[Floats, Floats] | None  # edges and values; None for a known propensity
 
     @staticmethod
     def uses(rows: Rows, estimator: str, kind: str = "") -> tuple[Floats, Floats]:
@@ -52,9 +36,10 @@ class Weighing:
         if estimator != "aipw":
             target, use = self.uses(rows, estimator)
             return target, target + use
-        fitted, cohort = self.calibration, self.context.cohort(rows)
-        e = rows["e"] if fitted is None else fitted[1][_bins(fitted[0], rows)]
-        return aipw_weights(cohort, e, self.context.estimand, estimated=fitted is not None)
+        if "balanced" in rows:
+            return rows["population"], rows["balanced"]
+        known = self.context.cohort(rows), rows["e"], self.context.estimand
+        return aipw_target(*known, estimated=False), inverse_weights(*known)
 
 
 def effect_sums(target: Floats, effects: Floats) -> dict[str, Floats]:
@@ -65,6 +50,7 @@ def score_sums(rows: Rows, weighing: Weighing, estimator: str) -> dict[str, Any]
     """The cross-products of the seven terms that every influence is a combination of."""
     target, weights = weighing.weights(rows, estimator)
     arm, y, mu = rows["arm"], rows["y"] - weighing.center, rows["mu"] - weighing.center
+    mu += rows.get("shifts", 0.0)
     sides = np.column_stack([~arm, arm]) * weights[:, None]
     surfaces, residuals = target[:, None] * mu, y - in_arm(mu, arm)
     if estimator == "unadjusted":
@@ -76,7 +62,9 @@ def score_sums(rows: Rows, weighing: Weighing, estimator: str) -> dict[str, Any]
     sums["implied"] = np.sum(rows.get("implied", weights) ** 2)
     if estimator == "matching":
         sums |= effect_sums(target, np.where(arm, 1, -1) * (rows["y"] - rows["counterfactual"]))
-    if estimator == "matching" or "slopes" in rows:
+    if "balanced" in rows:
+        sums["fourths"] = np.sum(weights**4)
+    elif estimator == "matching" or "slopes" in rows:
         use, squared = (weighing.uses(rows, estimator, kind)[1] for kind in ("", "_squared"))
         sums["noise"] = (use**2 + 2 * target * use - squared) @ rows["variance"]
     return sums
@@ -104,7 +92,11 @@ class Scored:
             means = (first[:2] + scale * first[3:5]) / total
             terms = np.vstack([np.eye(2), -means, np.diag(scale), none]) / total
         means = observed if estimator == "matching" else means + weighing.center
-        scores = Scores(means, _root(terms, sums["second"]), mass * scale)
+        freedom = np.inf
+        if "fourths" in sums:
+            terms[5:] = np.eye(2) / total
+            freedom = welch_freedom(sums["squares"].sum(), sums["fourths"])
+        scores = Scores(means, _root(terms, sums["second"]), mass * scale, freedom=freedom)
         units: Any = Reduced(
             _ARMS, observed, mass**2 / sums["squares"], weighing.context.blank.binary
         )

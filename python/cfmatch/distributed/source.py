@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cfmatch._types import Bools, Floats, Ints, totals
+from cfmatch._types import Bools, Floats, Ints, add, totals
 from cfmatch.cohort import Roles, units
 from cfmatch.cohort.levels import read_levels
 from cfmatch.cohort.numbers import EXACT_IN_FLOAT, Numbers, numbers_if_any, read_numbers
 from cfmatch.cohort.order import Hashes, mix_bits
 from cfmatch.cohort.table import Columns, Table
-from cfmatch.distributed.tasks import Cluster, Lazy, Rows, add, take, task
+from cfmatch.distributed.tasks import Cluster, Lazy, Rows, take, task
 from cfmatch.errors import InputError
 
 

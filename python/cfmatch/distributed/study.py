@@ -2,21 +2,23 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import or_
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cfmatch import geometry
+from cfmatch._types import add
 from cfmatch.cohort import Roles
 from cfmatch.diagnostics.overlap import require_overlap
-from cfmatch.distributed import balance, correction, embedding, matching, scores
+from cfmatch.distributed import aipw, balance, correction, embedding, matching, scores
 from cfmatch.distributed.cells import Plan, surround
 from cfmatch.distributed.embedding import Embedder, Models, Placing
 from cfmatch.distributed.fitting import fit_sample
 from cfmatch.distributed.sample import Sample, setting
 from cfmatch.distributed.source import Source
-from cfmatch.distributed.tasks import Cluster, Lazy, add, task
+from cfmatch.distributed.tasks import Cluster, Lazy, task
 from cfmatch.errors import InputError
 from cfmatch.inference.conformal import CALIBRATION_ROWS
 from cfmatch.results.analysis import Analysis
@@ -173,12 +175,19 @@ class Study:
 
     @cached_property
     def weighing(self) -> scores.Weighing:
-        calibration = None
-        if self.analysis is not None and self.analysis.nuisances.assignment is not None:
-            edges = np.unique(self.analysis.nuisances.own.propensity.round(12))
-            masses = self.total(scores.bin_masses, self.embedded[0], self.cluster.share(edges))
-            calibration = edges, scores.calibrated(edges, masses["mass"], self.settings.estimand)
-        return scores.Weighing(self.context, float(self.sample.cohort.y.mean()), calibration)
+        return scores.Weighing(self.context, float(self.sample.cohort.y.mean()))
+
+    @cached_property
+    def _balanced(self) -> list[Lazy] | None:
+        if self.analysis is None or self.analysis.nuisances.assignment is None:
+            return None
+        return aipw.balance(self.source, self.embedded[0], self.context, self.analysis)
+
+    def weighted(self, parts: list[Lazy], estimator: str = "aipw") -> list[Lazy]:
+        """Return the partitions with whatever else `weighing` reads for the estimator."""
+        if estimator != "aipw" or self._balanced is None:
+            return parts
+        return [task(or_, *both) for both in zip(parts, self._balanced, strict=True)]
 
     @cached_property
     def shared_weighing(self) -> Lazy:
@@ -187,7 +196,7 @@ class Study:
     def scored(self, estimator: str) -> scores.Scored:
         if estimator not in self._scored:
             parts = self.embedded[0] if estimator in ("aipw", "unadjusted") else self.matched
-            sums: dict[str, Any] = {}
+            parts, sums = self.weighted(parts, estimator), dict[str, Any]()
             if estimator in ("corrected", "answered") and not self.settings.geometry.uses_outcomes:
                 parts, sums = self._under_lines(estimator)
             sums |= self.total(scores.score_sums, parts, self.shared_weighing, estimator)
@@ -213,7 +222,7 @@ class Study:
         cohort = self.sample.cohort
         origins, encoder = balance.origins_of(cohort), self.cluster.share(cohort.encoder)
         parts = self.source.each(
-            balance.moments, self.matched, encoder, origins, self.shared_weighing
+            balance.moments, self.weighted(self.matched), encoder, origins, self.shared_weighing
         )
         sums = self.cluster.reduce(add, parts)["sums"]
         return balance.balance_table(cohort, sums, origins, self.settings.estimand)

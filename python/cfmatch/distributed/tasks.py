@@ -28,11 +28,6 @@ def join(blocks: Sequence[Rows]) -> Rows:
     return {name: np.concatenate([block[name] for block in filled]) for name in filled[0]}
 
 
-def add(parts: Sequence[dict[Any, Any]]) -> dict[Any, Any]:
-    names = dict.fromkeys(name for part in parts for name in part)
-    return {name: sum(part[name] for part in parts if name in part) for name in names}
-
-
 @dataclass(frozen=True)
 class _Packed:
     """A pickle that each task opens. Arrays that Dask moves may be too misaligned for Rust."""

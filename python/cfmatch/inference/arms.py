@@ -9,8 +9,9 @@ import numpy as np
 from cfmatch._types import Floats, totals
 from cfmatch.cohort import Cohort
 from cfmatch.cohort.arms import Arms
+from cfmatch.inference.aipw import aipw, welch_freedom
 from cfmatch.inference.joint import LargestOf
-from cfmatch.inference.scores import Scores, aipw
+from cfmatch.inference.scores import Scores
 from cfmatch.inference.variance import Estimate, effect, few_events_variance, infer
 from cfmatch.learn import Nuisances
 
@@ -23,10 +24,11 @@ class ArmScores:
     means: Floats
     influence: Floats  # units x arms
     weights: Floats  # of each unit's outcome, in its own arm's mean
+    balanced: bool = False  # and not given by known probabilities
 
     @classmethod
     def of(cls, arms: Arms, nuisances: Sequence[Nuisances]) -> "ArmScores":
-        each = [aipw(*both, "ATE") for both in zip(arms.cohorts, nuisances, strict=True)]
+        each = [aipw(*both, "ATE", (1,)) for both in zip(arms.cohorts, nuisances, strict=True)]
         return cls(
             arms,
             np.array([scores.means[1] for scores in each]),
@@ -34,6 +36,7 @@ class ArmScores:
             np.array([scores.weights for scores in each])[
                 arms.received, np.arange(len(arms.received))
             ],
+            nuisances[0].assignment is not None,
         )
 
     def _few_events(self, arm: int) -> float:
@@ -54,7 +57,9 @@ class ArmScores:
         """Two arms as treated and controls. The others' outcomes carry no weight."""
         cohort, both = self.arms.cohorts[arm], [against, arm]
         inside = np.isin(self.arms.received, both)
-        scores = Scores(self.means[both], self.influence[:, both], self.weights * inside)
+        weights = self.weights * inside
+        freedom = welch_freedom(weights @ weights, np.sum(weights**4)) if self.balanced else np.inf
+        scores = Scores(self.means[both], self.influence[:, both], weights, freedom=freedom)
         return replace(cohort, y=cohort.y * inside), scores
 
     def difference(self, arm: int, against: int) -> Estimate:

@@ -8,6 +8,7 @@ import numpy as np
 from cfmatch._types import Bools, Floats, Ints, totals
 from cfmatch.cohort import Cohort
 from cfmatch.diagnostics.overlap import MOST_UNSUPPORTED, lacks_support
+from cfmatch.inference.aipw import balanced, many_strata
 from cfmatch.inference.scores import Scores, weighted_residuals
 from cfmatch.inference.variance import DIFFERENCE, Estimate, effect, effective_sizes, infer
 from cfmatch.learn import Nuisances
@@ -27,6 +28,8 @@ class Groups:
     nuisances: Nuisances
     target: Floats
     weights: Floats
+    start: Floats | None = None  # the weights from which each set is balanced anew, if it is
+    arms: tuple[int, ...] = ()  # those that are then tilted
 
     @classmethod
     def of(
@@ -51,6 +54,8 @@ class Groups:
         return "no support" if target @ lonely > MOST_UNSUPPORTED * target.sum() else ANSWERED
 
     def scores(self, inside: Bools) -> Scores:
+        if self.start is not None:
+            return self._rebalanced(inside & (self.start > 0), self.start)
         cohort, weights = self.cohort, self.weights * inside
         # The surfaces may miss a group's level. Moving them to it leaves the estimate as it is,
         # and keeps that miss out of the error.
@@ -64,6 +69,12 @@ class Groups:
         # Each residual pulled that move towards itself, which shrank it (HC2).
         lost = (shares * (residuals - miss[arm])) ** 2 @ (shares / np.maximum(1 - shares, 1e-9))
         return replace(scores, extra_variance=float(lost))
+
+    def _rebalanced(self, inside: Bools, start: Floats) -> Scores:
+        """Weights that balance everyone need not balance a part of them."""
+        cohort, nuisances = self.cohort.take(inside), self.nuisances.take(inside)
+        found = balanced(cohort, nuisances, self.target[inside], start[inside], self.arms)
+        return replace(found, sets=many_strata(cohort)).spread(inside)
 
     def compare(self, codes: Ints, count: int) -> tuple[list[tuple[str, Estimate]], float]:
         """Each group's status and effect, and the p-value of equal effects in those answered."""

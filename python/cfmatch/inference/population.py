@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from cfmatch._types import Bools, Ints, totals
+from cfmatch._types import Bools, Floats, spread, totals
 from cfmatch.cohort import Cohort
-from cfmatch.cohort.strata import MODELLED_LEVELS
 from cfmatch.inference import scores
+from cfmatch.inference.aipw import aipw, many_strata, start
 from cfmatch.learn import Nuisances, refit_propensity
 
 
@@ -30,17 +28,16 @@ class Population:
         return cls(kept, part, refit_propensity(part, nuisances.take(kept)))
 
     def aipw(self, estimand: str) -> scores.Scores:
-        """For the whole cohort; the other units weigh nothing."""
-        found = scores.aipw(self.cohort, self.nuisances, estimand)
-        sets = many_strata(self.cohort)
-        if self.kept.all():
-            return replace(found, sets=sets)
-        return replace(
-            found,
-            influence=self._spread(found.influence),
-            weights=self._spread(found.weights),
-            sets=None if sets is None else self._spread(sets),
-        )
+        return self.in_cohort(aipw(self.cohort, self.nuisances, estimand))
+
+    def start(self, estimand: str) -> tuple[Floats, Floats]:
+        """Return the target and the weights before balancing, for the whole cohort."""
+        target, weights = start(self.cohort, self.nuisances, estimand)
+        return spread(self.kept, target), spread(self.kept, weights)
+
+    def in_cohort(self, found: scores.Scores) -> scores.Scores:
+        """Return these units' scores for the whole cohort, whose other units weigh nothing."""
+        return replace(found, sets=many_strata(self.cohort)).spread(self.kept)
 
     def confine(self, whole: scores.Scores) -> scores.Scores:
         """Scores that weigh only these units, without the others' rows."""
@@ -48,16 +45,3 @@ class Population:
         return replace(
             whole, influence=whole.influence[self.kept], weights=whole.weights[self.kept], sets=sets
         )
-
-    def _spread(self, values: np.ndarray) -> np.ndarray:
-        spread = np.zeros((len(self.kept), *values.shape[1:]), dtype=values.dtype)
-        spread[self.kept] = values
-        return spread
-
-
-def many_strata(cohort: Cohort) -> Ints | None:
-    """Strata too many to model. Their levels cancel only in each stratum's total."""
-    if cohort.strata is None:
-        return None
-    shared = np.intersect1d(cohort.strata[cohort.arm], cohort.strata[~cohort.arm])
-    return cohort.strata if len(shared) > MODELLED_LEVELS else None

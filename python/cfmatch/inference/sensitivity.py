@@ -9,8 +9,8 @@ import numpy as np
 from cfmatch._types import Bools, Floats, Ints, totals
 from cfmatch.cohort import Cohort
 from cfmatch.diagnostics.overlap import target_weights
-from cfmatch.inference.calibration import weighting_propensity
-from cfmatch.inference.scores import Scores, inverse_weights
+from cfmatch.inference.aipw import inverse_weights, weighting_propensity
+from cfmatch.inference.scores import Scores
 from cfmatch.inference.variance import Estimate, effect, log_ratio
 from cfmatch.learn import Nuisances, in_arm
 from cfmatch.learn.boosting import boost
@@ -102,11 +102,13 @@ def _representer_squares(
 ) -> tuple[Floats, bool]:
     """Each unit's term in the mean square of AIPW's weights, and whether debiasing failed."""
     arm, mass = cohort.arm, cohort.weights / cohort.weights.sum()
-    propensity = weighting_propensity(cohort, nuisances, estimand)
     sides = [np.full(len(arm), side) for side in (False, True)]
-    both = np.column_stack([_representer(cohort, side, propensity, estimand) for side in sides])
+    chances = [weighting_propensity(cohort, nuisances, side) for side in sides]
+    both = np.column_stack(
+        [_representer(cohort, *each, estimand) for each in zip(sides, chances, strict=True)]
+    )
     both /= totals(arm, mass * in_arm(both, arm))
-    target = target_weights(cohort, propensity, estimand) / cohort.weights
+    target = target_weights(cohort, nuisances.own.propensity, estimand) / cohort.weights
     plain = in_arm(both, arm) ** 2
     debiased = 2 * target / (mass @ target) * both.sum(axis=1) - plain
     # Debiasing errs low, by the squared error of the weights, and can pass below what equal

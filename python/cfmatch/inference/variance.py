@@ -114,6 +114,7 @@ def effect(cohort: Cohort, scores: Scores) -> Estimate:
     if scores.sets is not None:
         extra += _shared_variance(cohort, influence, scores.sets)
     found = infer(cohort, float(value), influence, scores.weights, extra)
+    found = replace(found, freedom=min(found.freedom, scores.freedom))
     found = replace(found, widest=1.0) if cohort.binary else found
     if scores.sets is None:
         return found
@@ -131,6 +132,5 @@ def log_ratio(cohort: Cohort, scores: Scores, odds: bool) -> Estimate:
     ratio = infer(cohort, float(value), scores.influence @ slopes, scores.weights)
     # Whatever widens the difference's error beyond its influences widens this one alike.
     bare = infer(cohort, 0.0, scores.influence @ DIFFERENCE, scores.weights).std_error
-    return replace(
-        ratio, std_error=ratio.std_error * effect(cohort, scores).std_error / (bare or 1)
-    )
+    widened = ratio.std_error * effect(cohort, scores).std_error / (bare or 1)
+    return Estimate(ratio.value, widened, min(ratio.freedom, scores.freedom))

@@ -8,7 +8,7 @@ import numpy as np
 from cfmatch._types import Floats, Ints
 from cfmatch.cohort.arms import Arms
 from cfmatch.errors import InputError
-from cfmatch.learn.crossfit import CrossFit, Model, Prediction, cross_fit
+from cfmatch.learn.crossfit import CrossFit, Model, Prediction, cross_fit, importance_in
 from cfmatch.learn.nuisances import (
     Learning,
     Nuisances,
@@ -35,11 +35,16 @@ class AmongOthers:
 
     def predict(self, x: Floats) -> Floats:
         """The second output, this arm's surface, depends on the covariates alone."""
-        bare = np.hstack([x[:, : self.width], np.tile(self.blank, (len(x), 1))])
-        members = self.model.predict(bare)
+        members = self.model.predict(self._in_this_arm(x))
         if x.shape[1] > self.width:  # the stack scores each row in its own arm
             members[:, 0] = self.model.predict(x)[:, 0]
         return members
+
+    def importance(self, x: Floats) -> Floats:
+        return importance_in(self.model, self._in_this_arm(x))[: self.width]
+
+    def _in_this_arm(self, x: Floats) -> Floats:
+        return np.hstack([x[:, : self.width], np.tile(self.blank, (len(x), 1))])
 
 
 def _fit_among_others(width: int, blank: Floats, data: Training) -> AmongOthers:

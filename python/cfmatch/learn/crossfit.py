@@ -27,6 +27,11 @@ class Model(Protocol):
         """Rows x outputs x members: each member of a stack predicts every output."""
 
 
+def importance_in(model: Model, x: Floats) -> Floats:
+    """Return how much of the model's spread involves each column, or zeros if it cannot say."""
+    return model.importance(x) if hasattr(model, "importance") else np.zeros(x.shape[1])
+
+
 class Blend(Protocol):
     @property
     def weights(self) -> Floats:
@@ -45,6 +50,11 @@ class OnHeads:
 
     def predict(self, x: Floats) -> Floats:
         return self.model.predict(self.heads(x))
+
+    def importance(self, x: Floats) -> Floats:
+        sizes, ordinary = np.zeros(x.shape[1]), self.heads.ordinary
+        sizes[ordinary] = importance_in(self.model, self.heads(x))[: len(ordinary)]
+        return sizes
 
 
 @dataclass(frozen=True)

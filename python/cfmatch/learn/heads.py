@@ -52,7 +52,8 @@ class Heads:
         if not x.shape[1]:  # the blocks do not vary among these rows
             ordinary, x = np.arange(1), data.x[:, :1]
         heads = cls(ordinary, np.hstack(lines), np.array(centers))
-        return heads, replace(data, x=x, blocks=(), outcome=None)
+        factors = tuple(replace(f, start=int(np.sum(ordinary < f.start))) for f in data.factors)
+        return heads, replace(data, x=x, blocks=(), outcome=None, factors=factors)
 
 
 def _fit_heads(block: Floats, free: Floats, data: Training) -> list[Slopes]:

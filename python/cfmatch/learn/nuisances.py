@@ -23,6 +23,7 @@ from cfmatch.learn.linear import Linear, fit_logistic, leave_one_out
 from cfmatch.learn.noise import Noise
 from cfmatch.learn.outcome import OUTCOME_LEARNER
 from cfmatch.learn.propensity import PROPENSITY_LEARNER
+from cfmatch.learn.roughness import roughness
 from cfmatch.learn.training import Training, in_arm, row_blocks
 from cfmatch.learn.workers import Workers
 
@@ -71,6 +72,7 @@ class Nuisances:
     limits: tuple[float, float]  # of a mean outcome
     dealings: tuple[Ints, ...]
     learning: Learning
+    roughness: Floats | None = None  # of the surfaces, by column
 
     @property
     def cate(self) -> Floats:
@@ -157,6 +159,7 @@ def deal(cohort: Cohort, learning: Learning) -> tuple[Ints, ...]:
 def training_of(cohort: Cohort, learning: Learning) -> Training:
     efficiency = float(1 / np.mean(cohort.weights**2))
     data = Training(cohort.x, cohort.arm, cohort.y, cohort.weights, learning.seed, efficiency)
+    data = replace(data, factors=cohort.factors)
     return replace(data, blocks=cohort.blocks, outcome=cohort.y) if cohort.blocks else data
 
 
@@ -194,6 +197,7 @@ def assemble(
         limits,
         dealings,
         learning,
+        roughness(surfaces, cohort.x, float(np.average(residuals**2, weights=weights))),
     )
 
 

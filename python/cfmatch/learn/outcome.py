@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from cfmatch._types import Floats, Ints
+from cfmatch.learn.background import surfaces_with_background
 from cfmatch.learn.crossfit import Learner
 from cfmatch.learn.network import Network, fit_network
 from cfmatch.learn.noise import Noise
@@ -63,6 +65,9 @@ class Surfaces:
             self.index.predict(x[:, self.index_columns]),
         ]
         return self.center + self.scale * np.stack(members, axis=2)
+
+    def importance(self, x: Floats) -> Floats:
+        return self.products.importance(self.unskew(x))
 
 
 def _weigh_by_precision(data: Training, pilot: Products, noise: Noise) -> Training:
@@ -122,4 +127,6 @@ def _stack(data: Training, members: Floats) -> Mixture:
     return Mixture(simplex_weights(own - data.y[:, None], data.weights))
 
 
-OUTCOME_LEARNER = Learner(_fit, _stack, most_rows=_MOST_ROWS, heads=True)
+OUTCOME_LEARNER = Learner(
+    partial(surfaces_with_background, _fit), _stack, most_rows=_MOST_ROWS, heads=True
+)

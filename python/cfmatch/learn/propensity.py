@@ -1,10 +1,13 @@
 """The default propensity model: a penalised logistic regression, with and without found terms."""
 
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from cfmatch._types import Floats, Ints
+from cfmatch.learn.background import WithBackground, logit_with_background
 from cfmatch.learn.crossfit import Learner
 from cfmatch.learn.linear import FREE, expit, fit_logistic, logistic, with_constant
 from cfmatch.learn.products import ProductSearch, term_values
@@ -70,8 +73,10 @@ def _fit(data: Training) -> Assignment:
     )
 
 
-def _unsample(model: Assignment, whole: Training, sample: Training) -> Assignment:
+def _unsample(model: Any, whole: Training, sample: Training) -> Any:
     """Sampling by arm moves only the constant."""
+    if isinstance(model, WithBackground):
+        return replace(model, model=_unsample(model.model, whole, sample))
     coefficients = model.coefficients.copy()
     coefficients[0] += np.log(_odds(whole) / _odds(sample))
     return replace(model, coefficients=coefficients)
@@ -99,5 +104,10 @@ def _stack(data: Training, members: Floats) -> LogitMixture:
 
 
 PROPENSITY_LEARNER = Learner(
-    _fit, _stack, nested=False, most_rows=_MOST_ROWS, unsample=_unsample, heads=True
+    partial(logit_with_background, _fit),
+    _stack,
+    nested=False,
+    most_rows=_MOST_ROWS,
+    unsample=_unsample,
+    heads=True,
 )

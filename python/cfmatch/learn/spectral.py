@@ -53,6 +53,11 @@ class Spectrum:
         root = np.sqrt(weights)
         return cls(design, solver, leverage, root, squares, axes, rest @ axes * root[:, None])
 
+    def unshrunk(self, target: Floats) -> Floats:
+        """Return coefficients for `target` that are least squares on all but the weakest axes."""
+        kept = self.squares / (self.squares + self.squares.mean() * len(self.squares) / len(target))
+        return self.axes @ (kept * (target * self.root @ self.scores))
+
     def fit(self, target: Floats) -> Slopes:
         rest = (target - self.design @ (self.solver @ target)) * self.root
         moments, total = rest @ self.scores, float(rest @ rest)

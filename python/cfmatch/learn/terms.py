@@ -18,7 +18,7 @@ COLUMN, SHAPE, KNOT, SLOPE = range(4)
 # What a term is multiplied by in each arm: shared, treated only, control only, a contrast.
 ARMS = np.array([[1.0, 1.0], [0.0, 1.0], [1.0, 0.0], [-0.5, 0.5]])
 CONTRAST = 3
-_DENSE_COLUMNS = 100
+DENSE_COLUMNS = 100  # the lines of any further columns belong to the background
 _KNOTS = 256
 _WIDTHS = np.geomspace(0.6, 3.6, 8)
 _SLOPES = np.r_[_WIDTHS, -_WIDTHS]
@@ -115,7 +115,7 @@ class Vocabulary:
         They are the constants; a line in each column, and its contrast; a bump in each number.
         """
         ranked = np.argsort(-np.abs(self.columns @ (y - y.mean())), kind="stable")
-        lines, bumps = ranked[:_DENSE_COLUMNS], ranked[~self.binary[ranked]][: _DENSE_COLUMNS // 2]
+        lines, bumps = ranked[:DENSE_COLUMNS], ranked[~self.binary[ranked]][: DENSE_COLUMNS // 2]
         kinds = [(lines[:1] * 0, NONE, 0, FREE), (lines, LINE, 0, 0), (bumps, BUMP, 0, 1)]
         if self.two_arms:
             kinds += [(lines[:1] * 0, NONE, CONTRAST, FREE), (lines, LINE, CONTRAST, 2)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cfmatch._types import Bools, Floats, Ints
+from cfmatch.cohort.factors import Factor
 
 
 def in_arm(values: Floats, arm: Bools) -> Floats:
@@ -47,6 +48,7 @@ class Training:
     efficiency: float = 1.0  # how much of a row each is worth, under unequal sampling weights
     blocks: tuple[tuple[int, int], ...] = ()  # where embeddings start and stop in x
     outcome: Floats | None = None  # for their heads, whatever the target `y` is
+    factors: tuple[Factor, ...] = ()
 
     @property
     def information(self) -> Floats:

@@ -66,6 +66,7 @@ class Summary:
     matching: MatchingSummary
     support: pd.Series
     notes: tuple[str, ...]
+    cautions: tuple[str, ...] = ()
 
     def page(self) -> Page:
         sections: dict[str, Any] = {
@@ -98,6 +99,7 @@ class Summary:
                 yield Facts([f"no {name}: an arm's risk is estimated at 0 or 1"])
         means = f"{self.show(row.mean_treated)} if treated, {self.show(row.mean_control)} if not"
         yield Facts([f"mean outcome {means}"])
+        yield from (f"Caution: {caution}" for caution in self.cautions)
 
     def estimators(self) -> Table:
         rows = [

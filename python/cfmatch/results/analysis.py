@@ -12,8 +12,9 @@ from cfmatch.diagnostics.overlap import lacks_support, target_weights
 from cfmatch.errors import InputError
 from cfmatch.geometry import NAMED, Embedding
 from cfmatch.inference import conformal, matching, scores
+from cfmatch.inference.aipw import many_strata
 from cfmatch.inference.heterogeneity import Validation
-from cfmatch.inference.population import Population, many_strata
+from cfmatch.inference.population import Population
 from cfmatch.inference.scores import Scores
 from cfmatch.inference.sensitivity import Exposure, exposure
 from cfmatch.inference.trust import Errors, Trust, decide, estimated_errors, guaranteed_errors
@@ -71,6 +72,7 @@ class Analysis:
     frozen: Matches | None = None  # a design's matches
     fingerprint: str | None = None
     foreseen: Foreseen | None = None
+    calibrated: bool = False  # loaded from a file that was saved with calibrated weights
 
     @cached_property
     def wanted(self) -> Floats:
@@ -150,6 +152,8 @@ class Analysis:
         low = x.min(axis=0, where=donors, initial=np.inf) - _MARGIN
         high = x.max(axis=0, where=donors, initial=-np.inf) + _MARGIN
         side, outside = np.full(len(z), arm), ((new.x < low) | (new.x > high)).any(axis=1)
+        for factor in self.cohort.factors:
+            outside |= ~np.isin(factor.codes(new.x), factor.codes(x)[donors[:, 0]])
         found = self._find(Queries.of(z, np.ones_like(side), side, new.mu))
         return self._assess(side, found, outside, new).abstains
 

@@ -26,6 +26,7 @@ class ArmsResult(ArmsPlots, Reported, SentToR):
 
     _scores: ArmScores
     _analyses: tuple[Analysis, ...]  # each arm against the rest, all on the same points
+    _cautions: tuple[str, ...] = ()
 
     @property
     def arms(self) -> tuple[Any, ...]:
@@ -116,7 +117,7 @@ class ArmsResult(ArmsPlots, Reported, SentToR):
             means=self._means,
             support=support,
             balance=self._balance,
-            notes=cohort.notes,
+            notes=(*self._cautions, *cohort.notes),
         )
 
     def _page(self) -> Page:

@@ -10,12 +10,11 @@ import pandas as pd
 from cfmatch.cohort.identity import same_analysed_units
 from cfmatch.cohort.table import snapshot
 from cfmatch.diagnostics.balance import balance_table
-from cfmatch.diagnostics.overlap import require_overlap
 from cfmatch.inference.variance import Estimate, effect
 from cfmatch.learn import serial_blas
 from cfmatch.report.summary import Summary
 from cfmatch.report.text import Page
-from cfmatch.results import prediction, subgroups, tables
+from cfmatch.results import cautions, prediction, subgroups, tables
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.average import AverageEffect
 from cfmatch.results.charts import ResultPlots
@@ -34,12 +33,12 @@ class Result(AverageEffect, ResultPlots, Reported, SentToR):
     _analysis: Analysis
     _effect: Estimate
     _data: Any  # the user's table, for columns that the analysis did not use
+    _cautions: tuple[str, ...] = ()
 
     @classmethod
     def _of(cls, analysis: Analysis, data: Any) -> "Result":
-        cohort, propensity = analysis.cohort, analysis.nuisances.own.propensity
-        require_overlap(cohort, propensity, analysis.settings.estimand, ~analysis.dropped)
-        return cls(analysis, effect(cohort, analysis.headline), snapshot(data))
+        cautions.announce(found := cautions.of_analysis(analysis), stacklevel=4)
+        return cls(analysis, effect(analysis.cohort, analysis.headline), snapshot(data), found)
 
     @property
     def _headline(self) -> tuple[Estimate, float]:
@@ -188,6 +187,7 @@ class Result(AverageEffect, ResultPlots, Reported, SentToR):
             matching=tables.matching_summary(analysis.matches, settings, analysis.fingerprint),
             support=self._support,
             notes=cohort.notes,
+            cautions=self._cautions,
         )
 
     def _page(self) -> Page:

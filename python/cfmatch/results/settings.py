@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from numbers import Real
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,7 +19,7 @@ from cfmatch._checks import (
 )
 from cfmatch.diagnostics.overlap import ESTIMANDS
 from cfmatch.errors import InputError
-from cfmatch.geometry import NAMED, Geometry, Propensity
+from cfmatch.geometry import NAMED, Auto, Counterfactual, Effect, Geometry, Prognostic, Propensity
 from cfmatch.learn import Learning, Workers
 from cfmatch.neighbors import Rules
 from cfmatch.results.representation import Representation
@@ -107,6 +108,17 @@ class Settings:
         usual = "aipw" if geometry.uses_outcomes else "corrected"
         estimator = usual if given.estimator is None else given.estimator
         return cls(given.estimand, given.level, estimator, geometry, given.abstain, rules, learning)
+
+    @property
+    def reads_codes(self) -> bool:
+        """Whether only the default learners read the covariates, which need no indicators."""
+        learning, surfaces = self.learning, (Auto, Counterfactual, Effect, Prognostic)
+        return (
+            type(self.geometry) in surfaces
+            and self.rules.propensity_caliper is None
+            and learning.outcome_model is None
+            and isinstance(learning.propensity_model, str | Real | dict | None)
+        )
 
     def for_analysis(
         self, level: float, estimator: str, abstain: Any, progress: bool | None, **models: Any

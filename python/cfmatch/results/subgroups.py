@@ -11,6 +11,7 @@ from cfmatch.cohort import Cohort
 from cfmatch.cohort.levels import factorize, is_blank, level_name, read_levels
 from cfmatch.cohort.table import Table
 from cfmatch.errors import InputError
+from cfmatch.inference.aipw import tilted_arms
 from cfmatch.inference.heterogeneity import Groups, mid_ranks, quantile_codes
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.saving.used_columns import UsedColumns
@@ -40,7 +41,11 @@ def by(analysis: Analysis, data: Any, column: Hashable, cohort: Cohort) -> pd.Da
 def groups_of(analysis: Analysis) -> Groups:
     """Always AIPW: a unit's matches may lie outside its group."""
     estimand, aipw = analysis.settings.estimand, analysis.scores("aipw")
-    return Groups.of(analysis.cohort, analysis.nuisances, estimand, analysis.target, aipw)
+    cohort, nuisances, kept = analysis.cohort, analysis.nuisances, analysis.population
+    if analysis.calibrated or kept.nuisances.assignment is None:
+        return Groups.of(cohort, nuisances, estimand, analysis.target, aipw)
+    target, start = kept.start(estimand)
+    return Groups(cohort, nuisances, target, aipw.weights, start, tilted_arms(estimand))
 
 
 def sizes(cohort: Cohort, inside: Bools) -> dict[str, Any]:

@@ -115,10 +115,13 @@ def estimator(analysis: Analysis) -> Iterator[str]:
     elif learned and settings.estimator == "corrected":
         errors = "from its influence scores"
     if settings.estimator == "aipw":
-        fitted = analysis.population.nuisances.assignment is not None
+        weights = "the given propensity"
+        if analysis.population.nuisances.assignment is not None:
+            balanced = "inverse weights tilted to balance the covariates"
+            weights = "the calibrated propensity" if analysis.calibrated else balanced
         yield (
-            "The reported estimator is augmented inverse propensity weighting (AIPW), on the "
-            f"{'calibrated' if fitted else 'given'} propensity, with a standard error from its "
+            "The reported estimator is augmented inverse propensity weighting (AIPW), on "
+            f"{weights}, with a standard error from its "
             "influence scores. It weighs units by their propensity, not by their matches."
         )
     else:

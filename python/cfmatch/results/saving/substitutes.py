@@ -119,6 +119,8 @@ def _result(result: Result) -> Result:
     changes: dict[str, Any] = {"embedding": _placing(geometry, analysis.embedding)}
     if _is_foreign(models.surfaces) or _is_foreign(models.assignment):
         changes["foreseen"] = _foresee(analysis)
+    with serial_blas():  # so that no later estimator can contradict the saved estimate
+        changes["_aipw"] = analysis.scores("aipw")
     # Steps that were slow or took the user's code are kept. Any other is repeated on first use.
     if not analysis.population.kept.all():
         changes["population"] = analysis.population

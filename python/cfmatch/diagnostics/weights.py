@@ -1,0 +1,61 @@
+"""Whether an arm's weights can be trusted to stand for the target."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from cfmatch._types import Bools, Floats
+from cfmatch.cohort import Cohort
+from cfmatch.cohort.wording import counted, listed
+from cfmatch.diagnostics.gaps import gaps, telling_apart
+from cfmatch.diagnostics.overlap import FEWEST_TO_JUDGE
+
+_WIDE_GAP = 0.25
+_HEAVIEST = 0.2  # share of an arm's weight on one unit
+_FEWEST_EFFECTIVE = 10
+_UNEVEN = 4  # an arm that keeps over a quarter of its size is small, not unevenly weighted
+
+
+@dataclass(frozen=True)
+class Strain:
+    """What is wrong with one arm's weights. It is true if anything is."""
+
+    unbalanced: list[Hashable]
+    widest: float
+    carried: str  # how few units carry the answer, if few do
+
+    def __bool__(self) -> bool:
+        return bool(self.unbalanced or self.carried)
+
+    @classmethod
+    def of(cls, cohort: Cohort, side: Bools, weights: Floats, target: Floats) -> "Strain":
+        """`side` marks the arm's units, whose `weights` are meant to resemble `target`."""
+        if len(side) < FEWEST_TO_JUDGE:
+            return cls([], 0.0, "")
+        weights, sampled = weights * side, cohort.weights * side
+        shares = weights / weights.sum()
+        effective, before = 1 / (shares @ shares), sampled.sum() ** 2 / (sampled @ sampled)
+        carried = ""
+        few = shares.max() >= _HEAVIEST or effective < _FEWEST_EFFECTIVE
+        if few and effective < before / _UNEVEN:
+            carried = (
+                f"their {counted(side.sum())} count as {effective:.0f}, and one holds "
+                f"{shares.max():.0%} of the weight, because they differ from the target in "
+                f"{listed(telling_apart(cohort, sampled, target))}"
+            )
+        sizes = gaps(cohort, weights, target, luck=0.0)
+        widest = max(sizes.values())
+        if widest <= _WIDE_GAP:
+            return cls([], widest, carried)
+        # A few dozen units differ by this much through luck alone, which the error allows for.
+        beyond = gaps(cohort, weights, target, luck=0.5 if cohort.factors else 2.0)
+        if not any(size > _WIDE_GAP and beyond[name] > 0.1 for name, size in sizes.items()):
+            return cls([], widest, carried)
+        return cls([name for name, size in sizes.items() if size > _WIDE_GAP / 2], widest, carried)
+
+    def sentence(self, whom: str) -> str:
+        if self.unbalanced:
+            return (
+                f"No weights on {whom} can balance {listed(self.unbalanced)}, so the estimate "
+                "rests on the outcome model, and its interval leaves that out."
+            )
+        return f"A few of {whom} carry the answer: {self.carried}. The interval may be too narrow."

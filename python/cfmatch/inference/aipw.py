@@ -1,0 +1,161 @@
+"""The default estimator: the surfaces' mean over the target, plus balanced residuals."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from cfmatch._types import Bools, Floats, Ints, add, totals
+from cfmatch.cohort import Cohort
+from cfmatch.cohort.strata import MODELLED_LEVELS
+from cfmatch.cohort.threads import in_threads
+from cfmatch.diagnostics.overlap import target_weights
+from cfmatch.inference.balancing import Balance, Block, Sums, tilt, untilted
+from cfmatch.inference.basis import Basis
+from cfmatch.inference.scores import Scores, weighted_residuals
+from cfmatch.learn import Nuisances
+from cfmatch.learn.training import row_blocks
+
+_HELD_CELLS = 1e7  # a larger basis is worked out again on each pass
+
+
+def inverse_weights(cohort: Cohort, propensity: Floats, estimand: str) -> Floats:
+    own = np.where(cohort.arm, propensity, 1 - propensity)
+    odds = (1 - own) / own
+    by_estimand = {
+        "ATT": np.where(cohort.arm, 1.0, odds),
+        "ATC": np.where(cohort.arm, odds, 1.0),
+        "ATE": 1 + odds,
+        "ATO": 1 - own,
+    }
+    return cohort.weights * by_estimand[estimand]
+
+
+def aipw_target(cohort: Cohort, propensity: Floats, estimand: str, estimated: bool) -> Floats:
+    """Return each unit's weight in the population that the surfaces are averaged over."""
+    if estimand == "ATO" and estimated:
+        # The efficient score for a population that is itself estimated; its mean is e(1 − e).
+        return cohort.weights * (cohort.arm - propensity) ** 2
+    return target_weights(cohort, propensity, estimand)
+
+
+def tilted_arms(estimand: str) -> tuple[int, ...]:
+    """Return the arms that stand in for others. An arm that is the target keeps its weights."""
+    return {"ATT": (0,), "ATC": (1,)}.get(estimand, (0, 1))
+
+
+def propensity_bounds(cohort: Cohort, sizes: Floats | Ints) -> tuple[float, float]:
+    """Return the bounds at which a unit outweighs its arm's mean by the root of the arm's size.
+
+    A fit's most extreme odds are its least certain, and the tilt restores what the bounds cut.
+    """
+    controls, treated = totals(cohort.arm, cohort.weights)
+    odds = treated / controls * np.sqrt([1 / sizes[1], sizes[0]])
+    low, high = odds / (1 + odds)
+    return float(low), float(high)
+
+
+def bounded(propensity: Floats, arm: Bools, bounds: tuple[float, float]) -> Floats:
+    return np.where(arm, np.maximum(propensity, bounds[0]), np.minimum(propensity, bounds[1]))
+
+
+def weighting_propensity(cohort: Cohort, nuisances: Nuisances, arm: Bools) -> Floats:
+    """Return the propensity behind the units' weights in `arm`: bounded, unless it is known."""
+    propensity = nuisances.own.propensity
+    if nuisances.assignment is None:
+        return propensity
+    return bounded(propensity, arm, propensity_bounds(cohort, np.bincount(cohort.arm)))
+
+
+def many_strata(cohort: Cohort) -> Ints | None:
+    """Strata too many to model. Their levels cancel only in each stratum's total."""
+    if cohort.strata is None:
+        return None
+    shared = np.intersect1d(cohort.strata[cohort.arm], cohort.strata[~cohort.arm])
+    return cohort.strata if len(shared) > MODELLED_LEVELS else None
+
+
+def by_stratum(cohort: Cohort, target: Floats, weights: Floats) -> Floats:
+    """Give each arm of each stratum the stratum's share of the target, as matching does."""
+    if cohort.strata is None:
+        return weights
+    cells = 2 * cohort.strata + cohort.arm
+    # A subgroup can hold a stratum that has none of its target, and so no weight.
+    masses = np.maximum(totals(cells, weights), 1e-300)
+    return weights / masses[cells] * totals(cohort.strata, target)[cohort.strata]
+
+
+def start(cohort: Cohort, nuisances: Nuisances, estimand: str) -> tuple[Floats, Floats]:
+    """Return each unit's weight in the target, and that of its outcome before balancing."""
+    estimated = nuisances.assignment is not None
+    target = aipw_target(cohort, nuisances.own.propensity, estimand, estimated)
+    weights = inverse_weights(cohort, weighting_propensity(cohort, nuisances, cohort.arm), estimand)
+    return target, by_stratum(cohort, target, weights)
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A cohort in memory, as the balancing routine reads it."""
+
+    block: Callable[[int], Block]
+    count: int
+    threads: int | None
+
+    @classmethod
+    def of(
+        cls, cohort: Cohort, nuisances: Nuisances, basis: Basis, target: Floats, start: Floats
+    ) -> "Blocks":
+        dense, levels = sum(basis.sizes[:3]), sum(basis.sizes[3:])
+        # Each block's cross-products must stay small beside the block.
+        spans = row_blocks(len(target), max(16_384, 8 * dense, 4 * levels))
+
+        def block(at: int) -> Block:
+            rows = spans[at]
+            arm, strata = cohort.arm[rows], None if cohort.strata is None else cohort.strata[rows]
+            given = cohort.weights, target, start, nuisances.residuals
+            return Block(basis(cohort.x[rows], arm, strata), arm, *(each[rows] for each in given))
+
+        held = len(target) * dense <= _HELD_CELLS or len(spans) == 1
+        threads = nuisances.learning.workers.threads if len(spans) > 1 else 1
+        return cls(cache(block) if held else block, len(spans), threads)
+
+    def each(self, work: Callable[..., Any], *args: Any) -> list[Any]:
+        return in_threads(lambda at: work(self.block(at), *args), range(self.count), self.threads)
+
+    def total(self, work: Callable[..., Sums], *args: Any) -> Sums:
+        return add(self.each(work, *args))
+
+
+def welch_freedom(squares: float, fourths: float) -> float:
+    """Return the degrees of freedom of a sum of squared residuals, from its weights' powers."""
+    return float(squares**2 / fourths)
+
+
+def balanced(
+    cohort: Cohort, nuisances: Nuisances, target: Floats, start: Floats, arms: Sequence[int]
+) -> Scores:
+    """Balance `arms` to the target from the weights `start`, and score the units."""
+    basis = Basis.of(cohort, nuisances, len(target))
+    blocks = Blocks.of(cohort, nuisances, basis, target, start)
+    tilts = tilt(blocks.total, basis, untilted(basis, arms))
+    independent = cohort.cluster is None and many_strata(cohort) is None
+    parts = blocks.each(Balance.of(blocks.total, basis, tilts, independent).apply)
+    weights, shifts, extra = map(np.concatenate, zip(*parts, strict=True))
+    del blocks, parts
+    mu = np.add(shifts, nuisances.own.mu, out=shifts)
+    scores = weighted_residuals(cohort, mu, target, by_stratum(cohort, target, weights))
+    squares = scores.weights**2
+    freedom = welch_freedom(squares.sum(), squares @ squares)
+    return replace(scores, influence=scores.influence + extra / target.sum(), freedom=freedom)
+
+
+def aipw(
+    cohort: Cohort, nuisances: Nuisances, estimand: str, arms: Sequence[int] | None = None
+) -> Scores:
+    """Eq. 18. A known propensity needs no balancing; `arms` are those whose means are wanted."""
+    target, weights = start(cohort, nuisances, estimand)
+    if nuisances.assignment is None:
+        return weighted_residuals(cohort, nuisances.own.mu, target, weights)
+    return balanced(cohort, nuisances, target, weights, arms or tilted_arms(estimand))
