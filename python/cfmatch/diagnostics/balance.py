@@ -1,6 +1,6 @@
 """How alike the arms are, before and after weighting."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from threading import Event
 
@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from cfmatch._checks import require_flag
-from cfmatch._types import Bools, Floats
+from cfmatch._types import Bools, Floats, Ints, totals
 from cfmatch.cohort import Cohort
+from cfmatch.cohort.coding import FEW_LEVELS, LevelCoding
 from cfmatch.cohort.threads import in_threads
 from cfmatch.diagnostics.ecdf import ks_distances
 from cfmatch.diagnostics.media import arm_score
-from cfmatch.diagnostics.terms import Terms, balance_terms, is_indicator
+from cfmatch.diagnostics.terms import balance_terms, is_indicator
 from cfmatch.learn import serial_blas
 
 
@@ -88,6 +89,27 @@ def _compare(values: Floats, stages: Stages, estimand: str) -> dict[str, float]:
     return row
 
 
+@np.errstate(divide="ignore", invalid="ignore")
+def _compare_levels(
+    codes: Ints, count: int, stages: Stages, estimand: str
+) -> list[dict[str, float]]:
+    """Return what `_compare` would for each level's indicator, in one pass over the units."""
+    columns: dict[str, Floats] = {}
+    for stage, arms in stages.items():
+        control, treated = means = np.array([totals(codes[a.units], a.share, count) for a in arms])
+        if stage == "before":
+            spreads, masses = means * (1 - means), [arm.total for arm in arms]
+            variance = {"ATT": spreads[1], "ATC": spreads[0]}.get(estimand, spreads.mean(axis=0))
+            scale = np.sqrt(np.where(variance > 1e-12, variance, np.average(spreads, 0, masses)))
+        suffix, gap = "" if stage == "before" else f"_{stage}", treated - control
+        columns |= {f"mean_treated{suffix}": treated, f"mean_control{suffix}": control}
+        columns |= {
+            f"smd_{stage}": np.where(gap == 0, 0.0, gap / scale),
+            f"ks_{stage}": np.abs(gap),
+        }
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
 @serial_blas()
 def balance_table(
     cohort: Cohort,
@@ -122,9 +144,14 @@ def balance_table(
 
     everyone, abandoned = weigh(slice(None)), Event()
 
-    def measure(batch: Callable[[], Terms]) -> list[tuple[str, dict[str, float]]]:
-        rows = []
-        for name, values in batch():
+    def measure(at: int) -> list[tuple[str, dict[str, float]]]:
+        codings, rows = cohort.encoder.codings, []
+        coding = codings[at] if at < len(codings) else None
+        if isinstance(coding, LevelCoding) and len(coding.levels) > FEW_LEVELS:
+            codes = coding.read(cohort.covariates.iloc[:, at].take(cohort.rows[units]))[0]
+            found = _compare_levels(codes, len(coding.levels), everyone, estimand)
+            return list(zip(coding.level_names, found, strict=True))
+        for name, values in batches[at]():
             if abandoned.is_set():
                 break
             if (seen := ~np.isnan(values)).all():
@@ -134,7 +161,7 @@ def balance_table(
         return rows
 
     try:
-        measured = in_threads(measure, batches, threads)
+        measured = in_threads(measure, range(len(batches)), threads)
     finally:
         abandoned.set()  # after Ctrl-C, a long batch must not run on
     for name, block, missing in cohort.embedded():

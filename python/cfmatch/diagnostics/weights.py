@@ -15,12 +15,25 @@ _FEWEST_EFFECTIVE = 10
 _UNEVEN = 4  # an arm that keeps over a quarter of its size is small, not unevenly weighted
 
 
+def _unbalanced(cohort: Cohort, weights: Floats, target: Floats) -> list[Hashable]:
+    """Return the covariates that share the blame, if any is left far from the target."""
+    sizes = gaps(cohort, weights, target, luck=False)
+    if not (wide := [name for name, size in sizes.items() if size > _WIDE_GAP]):
+        return []
+    # A few dozen units can differ this much by luck, which the error allows for. A factor's
+    # levels that lack an arm are no such luck: the levels that are full of the other arm lack it.
+    beyond, starts = gaps(cohort, weights, target, luck=True), {f.start for f in cohort.factors}
+    factors = [coding.name for coding, at in cohort.encoder.spans() if at.start in starts]
+    if not any(name in factors or beyond[name] > _WIDE_GAP / 2 for name in wide):
+        return []
+    return [name for name, size in sizes.items() if size > _WIDE_GAP / 2]
+
+
 @dataclass(frozen=True)
 class Strain:
     """What is wrong with one arm's weights. It is true if anything is."""
 
     unbalanced: list[Hashable]
-    widest: float
     carried: str  # how few units carry the answer, if few do
 
     def __bool__(self) -> bool:
@@ -30,7 +43,7 @@ class Strain:
     def of(cls, cohort: Cohort, side: Bools, weights: Floats, target: Floats) -> "Strain":
         """`side` marks the arm's units, whose `weights` are meant to resemble `target`."""
         if len(side) < FEWEST_TO_JUDGE:
-            return cls([], 0.0, "")
+            return cls([], "")
         weights, sampled = weights * side, cohort.weights * side
         shares = weights / weights.sum()
         effective, before = 1 / (shares @ shares), sampled.sum() ** 2 / (sampled @ sampled)
@@ -42,15 +55,7 @@ class Strain:
                 f"{shares.max():.0%} of the weight, because they differ from the target in "
                 f"{listed(telling_apart(cohort, sampled, target))}"
             )
-        sizes = gaps(cohort, weights, target, luck=0.0)
-        widest = max(sizes.values())
-        if widest <= _WIDE_GAP:
-            return cls([], widest, carried)
-        # A few dozen units differ by this much through luck alone, which the error allows for.
-        beyond = gaps(cohort, weights, target, luck=0.5 if cohort.factors else 2.0)
-        if not any(size > _WIDE_GAP and beyond[name] > 0.1 for name, size in sizes.items()):
-            return cls([], widest, carried)
-        return cls([name for name, size in sizes.items() if size > _WIDE_GAP / 2], widest, carried)
+        return cls(_unbalanced(cohort, weights, target), carried)
 
     def sentence(self, whom: str) -> str:
         if self.unbalanced:

@@ -12,12 +12,12 @@ from cfmatch.distributed.matching import Context
 from cfmatch.distributed.source import Part, Source
 from cfmatch.distributed.tasks import Lazy, Rows
 from cfmatch.inference import aipw
-from cfmatch.inference.balancing import Balance, Block, Sums, tilt, untilted
+from cfmatch.inference.balancing import Block, Cancelled, Sums, Tilts, tilt, untilted
 from cfmatch.inference.basis import Basis
 from cfmatch.learn import in_arm
 from cfmatch.results.analysis import Analysis
 
-_TOLERANCE = 1e-6  # each step reads the table again, and the regression mends what is left
+_TOLERANCE = 1e-6  # each step reads the table again
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,14 @@ def _on_block(part: Part, rows: Rows, reader: _Reader, job: tuple[Any, ...]) -> 
     return work(reader.block(part, rows), *args)
 
 
-def _columns(block: Block, balance: Balance) -> Rows:
-    weights, shifts, extra = balance.apply(block)
-    return {"population": block.target, "balanced": weights, "shifts": shifts, "slopes": extra}
+def _columns(block: Block, tilts: Tilts, cancelled: Cancelled) -> Rows:
+    shift, net = cancelled.columns(block).T
+    weights = {"population": block.target, "balanced": block.weights(tilts)}
+    return weights | {"shift": shift, "net": net}
 
 
 def balance(source: Source, parts: list[Lazy], context: Context, sample: Analysis) -> list[Lazy]:
-    """Return each partition's balanced weights, and what the regression adds to its scores."""
+    """Return each partition's balanced weights, and what their error is made of."""
     cluster, cohort, nuisances = source.cluster, sample.cohort, sample.nuisances
     sizes: Floats = source.powers[0]
     basis = Basis.of(cohort, nuisances, int(sizes.sum()))
@@ -69,4 +70,4 @@ def balance(source: Source, parts: list[Lazy], context: Context, sample: Analysi
     tilts = tilt(drawn.total, basis, untilted(basis, aipw.tilted_arms(context.estimand)))
     if len(cohort.arm) < np.sum(sizes):
         tilts = tilt(total, basis, tilts, _TOLERANCE)
-    return cluster.keep(each(_columns, Balance.of(total, basis, tilts, independent=True)))
+    return cluster.keep(each(_columns, tilts, Cancelled.of(total, basis)))

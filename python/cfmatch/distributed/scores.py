@@ -50,12 +50,14 @@ def score_sums(rows: Rows, weighing: Weighing, estimator: str) -> dict[str, Any]
     """The cross-products of the seven terms that every influence is a combination of."""
     target, weights = weighing.weights(rows, estimator)
     arm, y, mu = rows["arm"], rows["y"] - weighing.center, rows["mu"] - weighing.center
-    mu += rows.get("shifts", 0.0)
     sides = np.column_stack([~arm, arm]) * weights[:, None]
     surfaces, residuals = target[:, None] * mu, y - in_arm(mu, arm)
     if estimator == "unadjusted":
         surfaces, residuals = sides, y
     slopes = rows.get("slopes", np.zeros_like(mu))
+    if "balanced" in rows:
+        slopes = sides * rows["net"][:, None]
+        surfaces += (target * rows["shift"])[:, None]  # which sum to nothing
     first = np.column_stack([surfaces, target, sides * residuals[:, None], slopes])
     sums = {"first": first.sum(axis=0), "second": first.T @ first, "mass": sides.sum(axis=0)}
     sums |= {"squares": (sides**2).sum(axis=0), "events": rows["y"] @ sides}
@@ -63,7 +65,7 @@ def score_sums(rows: Rows, weighing: Weighing, estimator: str) -> dict[str, Any]
     if estimator == "matching":
         sums |= effect_sums(target, np.where(arm, 1, -1) * (rows["y"] - rows["counterfactual"]))
     if "balanced" in rows:
-        sums["fourths"] = np.sum(weights**4)
+        sums["fourths"] = (sides**4).sum(axis=0)
     elif estimator == "matching" or "slopes" in rows:
         use, squared = (weighing.uses(rows, estimator, kind)[1] for kind in ("", "_squared"))
         sums["noise"] = (use**2 + 2 * target * use - squared) @ rows["variance"]
@@ -94,8 +96,9 @@ class Scored:
         means = observed if estimator == "matching" else means + weighing.center
         freedom = np.inf
         if "fourths" in sums:
-            terms[5:] = np.eye(2) / total
-            freedom = welch_freedom(sums["squares"].sum(), sums["fourths"])
+            # The error comes of the net residuals, and of the surfaces about their own means.
+            terms[2], terms[3:5], terms[5:] = -first[:2] / total**2, none, np.diag(scale) / total
+            freedom = welch_freedom(sums["squares"] @ scale**2, sums["fourths"] @ scale**4)
         scores = Scores(means, _root(terms, sums["second"]), mass * scale, freedom=freedom)
         units: Any = Reduced(
             _ARMS, observed, mass**2 / sums["squares"], weighing.context.blank.binary

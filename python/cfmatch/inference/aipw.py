@@ -12,7 +12,7 @@ from cfmatch.cohort import Cohort
 from cfmatch.cohort.strata import MODELLED_LEVELS
 from cfmatch.cohort.threads import in_threads
 from cfmatch.diagnostics.overlap import target_weights
-from cfmatch.inference.balancing import Balance, Block, Sums, tilt, untilted
+from cfmatch.inference.balancing import Block, Cancelled, Sums, tilt, untilted
 from cfmatch.inference.basis import Basis
 from cfmatch.inference.scores import Scores, weighted_residuals
 from cfmatch.learn import Nuisances
@@ -140,15 +140,20 @@ def balanced(
     basis = Basis.of(cohort, nuisances, len(target))
     blocks = Blocks.of(cohort, nuisances, basis, target, start)
     tilts = tilt(blocks.total, basis, untilted(basis, arms))
-    independent = cohort.cluster is None and many_strata(cohort) is None
-    parts = blocks.each(Balance.of(blocks.total, basis, tilts, independent).apply)
-    weights, shifts, extra = map(np.concatenate, zip(*parts, strict=True))
-    del blocks, parts
-    mu = np.add(shifts, nuisances.own.mu, out=shifts)
-    scores = weighted_residuals(cohort, mu, target, by_stratum(cohort, target, weights))
-    squares = scores.weights**2
-    freedom = welch_freedom(squares.sum(), squares @ squares)
-    return replace(scores, influence=scores.influence + extra / target.sum(), freedom=freedom)
+    weights = by_stratum(cohort, target, np.concatenate(blocks.each(Block.weights, tilts)))
+    arm, residuals = cohort.arm, nuisances.residuals
+    scores = weighted_residuals(cohort, nuisances.own.mu, target, weights)
+    weights = scores.weights
+    # A regression can absorb what the rows of a cluster share, and so it serves only lone rows.
+    if cohort.cluster is None and many_strata(cohort) is None:
+        shift, net = np.concatenate(blocks.each(Cancelled.of(blocks.total, basis).columns)).T
+    else:
+        misses = totals(arm, weights * residuals) / totals(arm, weights)
+        shift, net = np.zeros(1), residuals - misses[arm * 1]
+    surfaces = nuisances.own.mu - target @ nuisances.own.mu / target.sum() + shift[:, None]
+    influence = target[:, None] * surfaces + np.column_stack([~arm, arm]) * (weights * net)[:, None]
+    freedom = welch_freedom(weights @ weights, np.sum(weights**4))
+    return replace(scores, influence=influence / target.sum(), freedom=freedom)
 
 
 def aipw(

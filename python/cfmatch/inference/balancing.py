@@ -1,4 +1,4 @@
-"""The one balancing routine: tilt the weights to the target, then regress out what is left.
+"""The one balancing routine: weights tilted to the target, and the error that they cancel.
 
 It reads the units only through sums over blocks, which may be rows in memory or partitions.
 """
@@ -116,50 +116,35 @@ def untilted(basis: Basis, arms: Sequence[int]) -> Tilts:
     return {arm: np.zeros(sum(basis.sizes)) for arm in arms}
 
 
-def _ridge_sums(block: Block, tilts: Tilts) -> Sums:
-    features, weights = block.features, block.weights(tilts)
-    sums: Sums = {arm: features.sums(weights * (block.arm == arm)) for arm in (0, 1)}
-    sums |= {"rows": len(weights), "target": features.sums(block.target)}
-    sums["residuals"] = features.sums(block.sampling * block.residuals)
-    sums["misses"] = np.bincount(block.arm, weights * block.residuals, 2)
-    return sums | features.products(block.sampling)
+def _ridge_sums(block: Block) -> Sums:
+    features, sampling = block.features, block.sampling
+    sums = {"rows": len(sampling), "residuals": features.sums(sampling * block.residuals)}
+    return sums | {"target": features.sums(block.target)} | features.products(sampling)
 
 
 @dataclass(frozen=True)
-class Balance:
-    """The tilts, and a ridge regression of both arms' residuals on the basis.
+class Cancelled:
+    """The part of the residuals that balancing cancels: their ridge regression on the basis.
 
-    The regression joins the surfaces, which corrects for the imbalance that the penalty leaves.
+    It is fitted to both arms under the sampling weights. Within an arm and under the balanced
+    weights, it would pass through the heavy units and hide their noise.
     """
 
-    tilts: Tilts
-    scales: Floats  # take each arm's weights to the target's total
     slopes: Floats
-    leans: Floats  # functions x arms: how the correction of each arm's mean weighs a residual
+    mean: float  # of the covariates' part, over the target
     whitening: Floats  # of the dense functions, for their leverage
     sizes: Floats  # of the levels, for theirs
-    misses: Floats | None  # each arm's mean residual, if the error must do without the regression
 
     @classmethod
-    def of(cls, total: Total, basis: Basis, tilts: Tilts, independent: bool) -> "Balance":
-        """The regression can absorb what rows share, so its residuals serve `independent` ones."""
+    def of(cls, total: Total, basis: Basis) -> "Cancelled":
         from scipy.linalg import lapack
 
-        sums = total(_ridge_sums, tilts)
-        mean = np.trace(sums["dense"][:2, :2]) / sums["rows"]
-        gram = Gram.of(sums, mean * basis.penalties(sums["rows"]))
-        masses = np.array([sums[arm][arm] for arm in (0, 1)])
-        scales = sums["target"][:2].sum() / masses
-        left = [_aim(sums["target"], arm) - scales[arm] * sums[arm] for arm in (0, 1)]
-        return cls(
-            tilts,
-            scales,
-            gram.solve(sums["residuals"]),
-            np.column_stack([gram.solve(each) for each in left]),
-            lapack.dtrtri(gram.root.T)[0],
-            gram.sizes,
-            None if independent else sums["misses"] / masses,
-        )
+        sums = total(_ridge_sums)
+        weight, target = np.trace(sums["dense"][:2, :2]) / sums["rows"], sums["target"]
+        gram = Gram.of(sums, weight * basis.penalties(sums["rows"]))
+        slopes = gram.solve(sums["residuals"])
+        mean = float(target[2:] @ slopes[2:] / target[:2].sum())
+        return cls(slopes, mean, lapack.dtrtri(gram.root.T)[0], gram.sizes)
 
     def _unexplained(self, block: Block) -> Floats:
         """Return one less each unit's leverage."""
@@ -168,18 +153,8 @@ class Balance:
         left *= 1 - block.sampling * (levels @ (1 / self.sizes))
         return np.maximum(left, 1 - _MOST_LEVERAGE)
 
-    def apply(self, block: Block) -> tuple[Floats, Floats, Floats]:
-        """Return the weights and, by arm, what is added to the surfaces and to the influences."""
-        arm, features = block.arm.astype(int), block.features
-        weights = block.weights(self.tilts) * self.scales[arm]
-        fitted = features @ self.slopes
-        shifts = (fitted - self.slopes[arm])[:, None] + self.slopes[:2]
-        own = np.eye(2)[arm] * weights[:, None]
-        reach = own + block.sampling[:, None] * (features @ self.leans)
-        net = block.residuals - fitted
-        if self.misses is None:
-            parts = reach * (net / np.sqrt(self._unexplained(block)))[:, None]
-        else:
-            parts = reach * (block.residuals - self.misses[arm])[:, None]
-            parts += block.target[:, None] * (self.misses - shifts)
-        return weights, shifts, parts - own * net[:, None]
+    def columns(self, block: Block) -> Floats:
+        """Return each unit's part of the regression about its mean, and its net residual (HC2)."""
+        fitted = block.features @ self.slopes
+        net = (block.residuals - fitted) / np.sqrt(self._unexplained(block))
+        return np.column_stack([fitted - self.slopes[block.arm * 1] - self.mean, net])

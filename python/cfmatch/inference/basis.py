@@ -16,9 +16,9 @@ from cfmatch.learn.unskew import Unskew
 
 _FREE = 1e-9
 _STRATUM = 0.01  # the penalty on a stratum, whose total is then made exact
-_KERNEL = 2.0  # the kernel's penalty, where the bias in doubt is about one standard error
-_LEAST_PENALTY = 0.03
-_SHARPNESS = 1.6  # one over the kernel's length, in SDs of the columns
+_ONSET = 1.5  # the bias in doubt, in standard errors, at which the kernel's penalty is 1
+_LEAST_PENALTY = 0.005
+_SHARPNESS = 1.5  # one over the kernel's length, in SDs of the columns
 _LANDMARKS = 400
 _KERNEL_WORK, _KERNEL_CELLS = 2e8, 4e6  # bounds on rows x landmarks², and on rows x landmarks
 _FEWEST_LANDMARKS = 8
@@ -46,10 +46,11 @@ class Kernel:
             return None
         # AIPW's bias is a product of two models' errors, and its standard error one over this root.
         bias = sizes @ sizes * np.sqrt(4 * rows * data.arm.var())
-        if bias**3 * rows < 10 * _KERNEL:
-            return None
         # Balancing the kernel widens the interval, so it sets in steeply once bias would matter.
-        columns, penalty = np.flatnonzero(sizes), max(_KERNEL / bias**3, _LEAST_PENALTY)
+        strength = (bias / _ONSET) ** 6
+        if strength * rows < 10:
+            return None
+        columns, penalty = np.flatnonzero(sizes), max(1 / strength, _LEAST_PENALTY)
         x, scales = data.x[:, columns], _SHARPNESS * sizes[columns] / np.linalg.norm(sizes)
         blank = cls(columns, Unskew.fit(x), scales, np.empty(0), np.empty(0), float(penalty))
         chosen = replace(data.bare(), seed=0).sampled_rows(min(int(count), len(x)))

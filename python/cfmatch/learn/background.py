@@ -61,6 +61,20 @@ def _shrunken(codes: Ints, count: int, side: Floats, rest: Floats, weights: Floa
     return _VARIANCES[best] * sums / spreads[best]
 
 
+def leans_of(data: Training) -> tuple[Floats, ...]:
+    """Return how far each factor's levels lean to treatment, given all the rows (Mundlak).
+
+    Shrinking a level's effect towards one mean leaves a part that follows its share treated, and
+    that would pass for an effect of the treatment. So each is shrunk towards what its lean predicts.
+    """
+    rest, leans = data.arm - np.average(data.arm, weights=data.weights), []
+    for factor in data.factors:
+        codes, ones = factor.codes(data.x), np.ones(len(rest))
+        lean = _shrunken(codes, factor.levels + 1, ones, rest, data.information)
+        leans.append(lean / (lean[codes].std() or 1.0))
+    return tuple(leans)
+
+
 def _standard_scores(x: Floats, target: Floats, weights: Floats) -> Floats:
     """Return each column's covariance with `target`, in standard errors."""
     centred = weights * (target - np.average(target, weights=weights))
@@ -83,7 +97,9 @@ class _Backfit:
             sizes = np.abs(_standard_scores(self.x, data.y, self.weights))
             self.strong = sizes > max(_STRONG, np.sort(sizes)[-_MOST_STRONG - 1])
         # The columns whose slopes are fitted beside the background, so that it cannot take them.
-        self.free = np.column_stack([self.x[:, self.strong], *[data.arm] * by_arm])
+        leans = [lean[codes] for lean, codes in zip(data.leans, self.codes, strict=True)]
+        own = self.x[:, self.strong]
+        self.free = np.column_stack([*leans, own, data.arm]) if by_arm else own
         self.solver = least_squares(self.free, self.weights)[0]
 
     def _level_means(self, codes: Ints, values: Floats) -> Floats:
@@ -129,22 +145,19 @@ class _Backfit:
             self.effects[at] = effects
             rest = rest - self._effect(at)
 
-    def confounding(self, rest: Floats) -> Floats:
-        """Return the part of `rest` that shrinking left behind and that would pass for an effect.
+    def expected_effects(self, rest: Floats) -> list[Floats]:
+        """Return what each level's lean to treatment predicts of its effect."""
+        slopes = (self.solver @ rest)[1:]
+        return [slope * lean for slope, lean in zip(slopes, self.data.leans, strict=False)]
 
-        It lies along each level's share treated, and along the thin columns' score for the arm.
-        """
-        leans = [share[codes] for share, codes in zip(self.shares, self.codes, strict=True)]
-        if self.slopes.any():
-            rows, spectrum = self._spectrum
-            leans.append(self.x[:, ~self.strong] @ spectrum.unshrunk(self.data.arm[rows] * 1.0))
-        lean = np.column_stack(leans)
-        lean = (lean - lean.mean(axis=0)) / (lean.std(axis=0) + 1e-9)
-        slopes = least_squares(np.column_stack([lean, self.free]), self.weights)[0] @ rest
-        return lean @ slopes[1 : 1 + len(leans)]
-
-    def around(self, model: Model) -> WithBackground:
-        return WithBackground(model, self.factors, tuple(self.effects), self.slopes)
+    def thin_confounding(self, rest: Floats) -> Floats:
+        """Return what shrinking the slopes left in `rest` that would pass for an effect."""
+        if not self.slopes.any():
+            return np.zeros(len(rest))
+        rows, spectrum = self._spectrum
+        lean = self.x[:, ~self.strong] @ spectrum.unshrunk(self.data.arm[rows] * 1.0)
+        lean = (lean - lean.mean()) / (lean.std() + 1e-9)
+        return lean * (least_squares(np.column_stack([lean, self.free]), self.weights)[0][1] @ rest)
 
     def predicted_by(self, model: Model) -> Floats:
         return by_blocks(lambda rows: model.predict(self.x[rows]).mean(axis=2), len(self.x))
@@ -173,10 +186,14 @@ def surfaces_with_background(fit: Callable[[Training], Model], data: Training) -
     if not (data.factors or background.slopes.any()):
         return fit(data)
     left = data.y - background.fitted()
-    model = fit(replace(data, x=background.x, y=left - background.confounding(left), factors=()))
+    expected = background.expected_effects(left)
+    confounding = background.thin_confounding(left)
+    left -= sum(each[codes] for each, codes in zip(expected, background.codes, strict=True))
+    model = fit(replace(data, x=background.x, y=left - confounding, factors=(), leans=()))
     surfaces = in_arm(background.predicted_by(model), data.arm)
     background.refit_levels(left - surfaces, background.weights)
-    return background.around(model)
+    effects = (own + each[:, None] for own, each in zip(background.effects, expected, strict=True))
+    return WithBackground(model, data.factors, tuple(effects), background.slopes)
 
 
 def logit_with_background(fit: Callable[[Training], Model], data: Training) -> Model:
@@ -184,7 +201,7 @@ def logit_with_background(fit: Callable[[Training], Model], data: Training) -> M
     if _is_narrow(data):
         return fit(data)
     background = _Backfit(data, by_arm=False)
-    model = fit(replace(data, x=background.x, factors=()))
+    model = fit(replace(data, x=background.x, factors=(), leans=()))
     score = background.predicted_by(model)[:, 0]
 
     def working() -> tuple[Floats, Floats]:
@@ -197,4 +214,4 @@ def logit_with_background(fit: Callable[[Training], Model], data: Training) -> M
         background.refit_slopes((data.y - expit(score)) / data.y.var())
     for _ in range(_SWEEPS):
         background.refit_levels(*working())
-    return background.around(model)
+    return WithBackground(model, data.factors, tuple(background.effects), background.slopes)

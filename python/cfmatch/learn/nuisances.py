@@ -10,6 +10,7 @@ import numpy as np
 from cfmatch._types import Bools, Floats, Ints, totals
 from cfmatch.cohort import Cohort, deal_folds
 from cfmatch.errors import InputError
+from cfmatch.learn.background import leans_of
 from cfmatch.learn.crossfit import (
     CrossFit,
     Learner,
@@ -160,6 +161,7 @@ def training_of(cohort: Cohort, learning: Learning) -> Training:
     efficiency = float(1 / np.mean(cohort.weights**2))
     data = Training(cohort.x, cohort.arm, cohort.y, cohort.weights, learning.seed, efficiency)
     data = replace(data, factors=cohort.factors)
+    data = replace(data, leans=leans_of(data))
     return replace(data, blocks=cohort.blocks, outcome=cohort.y) if cohort.blocks else data
 
 

@@ -67,7 +67,9 @@ class Surfaces:
         return self.center + self.scale * np.stack(members, axis=2)
 
     def importance(self, x: Floats) -> Floats:
-        return self.products.importance(self.unskew(x))
+        """Return each column's part in the found terms. Lines are in nearly every column."""
+        x, products = self.unskew(x), self.products
+        return products.only(products.inclusion > 0).importance(x) + products.importance(x) / 10
 
 
 def _weigh_by_precision(data: Training, pilot: Products, noise: Noise) -> Training:

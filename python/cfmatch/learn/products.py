@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from cfmatch._types import Floats, Ints, totals
+from cfmatch._types import Bools, Floats, Ints, totals
 from cfmatch.kernels import average_models, evaluate_terms, predict_terms
 from cfmatch.learn.linear import FREE, next_penalties, posterior
 from cfmatch.learn.proposals import Scanner, log_odds
@@ -40,7 +40,9 @@ class Products:
     def beyond(self, columns: Ints) -> "Products":
         """The terms that involve some other column."""
         other = ~np.isin(self.factors[..., COLUMN], columns) & (self.factors[..., SHAPE] > 0)
-        kept = other.any(axis=1)
+        return self.only(other.any(axis=1))
+
+    def only(self, kept: Bools) -> "Products":
         return Products(self.factors[kept], self.coefficients[kept], self.inclusion[kept])
 
 

@@ -49,6 +49,7 @@ class Training:
     blocks: tuple[tuple[int, int], ...] = ()  # where embeddings start and stop in x
     outcome: Floats | None = None  # for their heads, whatever the target `y` is
     factors: tuple[Factor, ...] = ()
+    leans: tuple[Floats, ...] = ()  # of each factor's levels, to treatment
 
     @property
     def information(self) -> Floats:
