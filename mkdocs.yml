@@ -66,6 +66,7 @@ nav:
   - Benchmarks:
       - Index: benchmarks.md
       - Quality of the matches: quality.md
+      - Ordinary tables: ordinary.md
       - Coverage: coverage.md
       - Small trials: trials-quality.md
       - Notes, images and trajectories: media-quality.md

@@ -386,3 +386,33 @@ def test_killing_a_worker_mid_run_changes_nothing(tmp_path):
         assert workers - set(client.run(os.getpid).values())
     for ours, theirs in zip(found, expected, strict=True):
         pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
+
+
+def with_wards(n):
+    table, rng = simulate(3, n), np.random.default_rng(3)
+    table["ward"] = pd.qcut(table.a + rng.normal(0, 1, n), 40, labels=False)
+    table["y"] += 2 * rng.normal(size=40)[table.ward]
+    return table, {"covariates": [*COVARIATES, "ward"], "categorical": ["ward"]}
+
+
+def test_many_levels_are_balanced_as_in_memory(client):
+    table, options = with_wards(1200)
+    ours, theirs = match(spread(table), **options), match(table, **options)
+    assert_same(ours.estimates, theirs.estimates)
+
+
+def test_the_whole_table_is_balanced_and_not_only_the_sample(client):
+    table, options = with_wards(6000)
+    with bounded(800):
+        fit = match(spread(table), **options, estimand="ATE")
+    assert fit.balance().smd_weighted.abs().max() < 0.01
+    assert fit.estimate == pytest.approx(2, abs=3 * fit.std_error)
+
+
+def test_codes_that_act_as_categories_are_pointed_out(client):
+    table, options = with_wards(3000)
+    table["ward"] = np.random.default_rng(0).integers(150, size=len(table))
+    table["y"] += 2 * np.random.default_rng(1).normal(size=150)[table.ward]
+    with pytest.warns(cfmatch.CfmatchWarning, match="categorical="):
+        fit = match(spread(table), covariates=options["covariates"])
+    assert "Caution: The values of 'ward'" in str(fit)

@@ -91,3 +91,10 @@ def test_every_tag_of_the_release_occurs_in_a_file_with_recorded_numbers():
         found.update(tags_in(manifest["body"]["objects"]))
     assert found == set(recorded("tags"))
     assert len(found) == 106
+
+
+def test_a_result_with_calibrated_weights_says_so_once_and_a_new_one_does_not(fit, tmp_path):
+    loaded("result_caliper").save(tmp_path / "old")
+    assert str(cfmatch.load(tmp_path / "old")).count("saved with calibrated") == 1
+    fit.save(tmp_path / "new")
+    assert str(cfmatch.load(tmp_path / "new")) == str(fit)

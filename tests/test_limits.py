@@ -43,7 +43,7 @@ except cfmatch.InputError as error:
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}  # each reserves address space
 REQUESTS = {
     "columns": (
-        "data, roles = levels(120_000, 60_000); cfmatch.match(data, outcome='y', **roles)",
+        "data, roles = levels(120_000, 60_000); cfmatch.design(data, **roles)",
         r"60,000 columns, 57.6 GB.*50,000 columns.*merge levels of 'x0'",
     ),
     "cells": (

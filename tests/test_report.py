@@ -172,7 +172,7 @@ class Leaky(LinearRegression):
 @pytest.mark.parametrize(
     ("options", "said", "unsaid"),
     [
-        ({"seed": 7, "folds": 3}, ["Seed 7", "in 3 folds.", "y out of fold", "calibrated"], []),
+        ({"seed": 7, "folds": 3}, ["Seed 7", "in 3 folds.", "y out of fold", "tilted"], []),
         ({"k": 2, **BLIND}, ["k = 2", "no outcome shaped it", "Abadie"], ["out of fold"]),
         ({"replace": False, **BLIND}, ["by matched set", "Rosenbaum's Γ"], ["Abadie", "tied"]),
         ({"geometry": "occ_raw"}, ["own value included"], ["out of fold"]),
@@ -180,7 +180,7 @@ class Leaky(LinearRegression):
         ({"geometry": Coordinates(["m0"])}, ["'m0' as given"], ["no outcome shaped"]),
         ({"k": "bound", "epsilon": 0.1, **BLIND}, ["y shaped the choice of k", "ε = 0.1"], []),
         ({"outcome_model": Leaky(), "abstain": 2.5}, ["model: Leaky", "exceeds 2.5"], ["secret"]),
-        ({"propensity_model": "e", "level": 0.9}, ["the column e", "90%"], ["calibrated", "95%"]),
+        ({"propensity_model": "e", "level": 0.9}, ["the column e", "90%"], ["tilted", "95%"]),
         ({"sampling_weights": "e", "cluster": "g"}, ["weighted by e", "clustered by g"], []),
     ],
 )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cfmatch._types import Floats, Ints
+from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort.coding import FEW_LEVELS, LevelCoding
 from cfmatch.cohort.encoder import Encoder
 
@@ -50,7 +50,7 @@ def outside(factors: Iterable[Factor], width: int) -> Ints:
     return np.flatnonzero(free)
 
 
-def is_nested(codes: Ints, within: Ints) -> bool:
+def is_nested(codes: Ints, within: Ints | Bools) -> bool:
     """Return whether all the rows that share a code also share a value of `within`."""
     one = np.zeros(codes.max() + 1, dtype=within.dtype)
     one[codes] = within

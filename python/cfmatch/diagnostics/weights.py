@@ -20,8 +20,8 @@ def _unbalanced(cohort: Cohort, weights: Floats, target: Floats) -> list[Hashabl
     sizes = gaps(cohort, weights, target, luck=False)
     if not (wide := [name for name, size in sizes.items() if size > _WIDE_GAP]):
         return []
-    # A few dozen units can differ this much by luck, which the error allows for. A factor's
-    # levels that lack an arm are no such luck: the levels that are full of the other arm lack it.
+    # A few dozen units can differ this much by luck, which the error allows for. Which of a
+    # factor's levels lack an arm is never luck alone: they are those that lean to the other.
     beyond, starts = gaps(cohort, weights, target, luck=True), {f.start for f in cohort.factors}
     factors = [coding.name for coding, at in cohort.encoder.spans() if at.start in starts]
     if not any(name in factors or beyond[name] > _WIDE_GAP / 2 for name in wide):

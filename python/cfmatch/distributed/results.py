@@ -22,7 +22,7 @@ from cfmatch.learn import serial_blas
 from cfmatch.report.matching import MatchingSummary, shaped_by
 from cfmatch.report.summary import DesignSummary, Summary
 from cfmatch.report.text import Page
-from cfmatch.results import Design, Result
+from cfmatch.results import Design, Result, cautions
 from cfmatch.results.average import AverageEffect
 from cfmatch.results.prediction import predict
 from cfmatch.results.reporting import Shown
@@ -120,6 +120,7 @@ class DaskResult(AverageEffect, _Distributed):
         cls, data: Any, roles: Roles, settings: Settings, design: "DaskDesign | None" = None
     ) -> "DaskResult":
         study = Study.of(data, roles, settings, design._study if design else None)
+        cautions.announce(study.doubts, stacklevel=4)
         scored = study.scored(settings.estimator)
         return cls(
             study, effect(scored.units, scored.scores), design.fingerprint if design else None
@@ -202,6 +203,7 @@ class DaskResult(AverageEffect, _Distributed):
             estimates=self.estimates,
             balance=self.balance(),
             matching=self._matching(self._fingerprint),
+            cautions=self._study.doubts,
             support=self.support,
             notes=cohort.notes,
         ).page()

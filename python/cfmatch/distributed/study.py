@@ -11,7 +11,6 @@ import pandas as pd
 from cfmatch import geometry
 from cfmatch._types import add
 from cfmatch.cohort import Roles
-from cfmatch.diagnostics.overlap import require_overlap
 from cfmatch.distributed import aipw, balance, correction, embedding, matching, scores
 from cfmatch.distributed.cells import Plan, surround
 from cfmatch.distributed.embedding import Embedder, Models, Placing
@@ -21,6 +20,7 @@ from cfmatch.distributed.source import Source
 from cfmatch.distributed.tasks import Cluster, Lazy, task
 from cfmatch.errors import InputError
 from cfmatch.inference.conformal import CALIBRATION_ROWS
+from cfmatch.results import cautions
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.settings import Settings
 
@@ -67,6 +67,7 @@ class Study:
     settings: Settings
     placing: Placing
     analysis: Analysis | None  # of the sample; a design has none
+    doubts: tuple[str, ...]  # the sample's cautions
     _scored: dict[str, scores.Scored] = field(default_factory=dict)
 
     @classmethod
@@ -82,6 +83,7 @@ class Study:
             )
         sample = Sample.draw(source, settings.rules.threads)
         cohort, chosen, analysis = sample.cohort, settings.geometry, None
+        doubts: tuple[str, ...] = ()
         fewest = source.powers[0, np.array(_GIVERS.get(settings.estimand, (0, 1)), int)].min()
         if not isinstance(settings.rules.k, str) and settings.rules.k > fewest:
             raise refuse(f"k={settings.rules.k}, with {fewest:,.0f} donors,", "Lower it")
@@ -90,16 +92,17 @@ class Study:
             embedded = chosen.embed_blind(cohort, settings.learning)
         else:
             nuisances = fit_sample(sample, settings)
-            require_overlap(cohort, nuisances.own.propensity, settings.estimand)
             embedded = chosen.embed(cohort, nuisances)
             analysis = Analysis(cohort, settings, nuisances, embedded)
+            doubts = cautions.of_analysis(analysis)
         if (width := embedded.points.z.shape[1]) > _MOST_COORDINATES:
             what = f"The geometry {chosen.name!r}, with {width} coordinates,"
             raise refuse(what, f"Use at most {_MOST_COORDINATES}")
         assert embedded.place is not None
         space = embedding.thinned(embedded.points, cohort.weights, 50_000)
         placing = Placing(cohort.encoder, embedded.place, space, isinstance(chosen, geometry.Auto))
-        return cls(source, sample, settings, design.placing if design else placing, analysis)
+        placing = design.placing if design else placing
+        return cls(source, sample, settings, placing, analysis, doubts)
 
     @property
     def cluster(self) -> Cluster:

@@ -152,7 +152,7 @@ def balanced(
         shift, net = np.zeros(1), residuals - misses[arm * 1]
     surfaces = nuisances.own.mu - target @ nuisances.own.mu / target.sum() + shift[:, None]
     influence = target[:, None] * surfaces + np.column_stack([~arm, arm]) * (weights * net)[:, None]
-    freedom = welch_freedom(weights @ weights, np.sum(weights**4))
+    freedom = welch_freedom(np.sum(weights**2), np.sum(weights**4))
     return replace(scores, influence=influence / target.sum(), freedom=freedom)
 
 

@@ -58,7 +58,7 @@ class ArmScores:
         cohort, both = self.arms.cohorts[arm], [against, arm]
         inside = np.isin(self.arms.received, both)
         weights = self.weights * inside
-        freedom = welch_freedom(weights @ weights, np.sum(weights**4)) if self.balanced else np.inf
+        freedom = welch_freedom(np.sum(weights**2), np.sum(weights**4)) if self.balanced else np.inf
         scores = Scores(self.means[both], self.influence[:, both], weights, freedom=freedom)
         return replace(cohort, y=cohort.y * inside), scores
 

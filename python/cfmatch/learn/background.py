@@ -21,6 +21,7 @@ _SWEEPS = 4
 _MOST_STRONG = 50
 _STRONG = 5.0  # standard errors from zero, at which a column is left to the other model
 _VARIANCES = np.r_[0, np.geomspace(1e-4, 1e4, 33)]  # of a level's effect, in units of the noise
+_STANDING_OUT = 10.0  # the further variance of a level that is unlike the others
 _THIN_ROWS, _THIN_WORK = 2000, 1e10  # the ridge sees more rows while rows x columns² allows
 
 
@@ -52,20 +53,26 @@ class WithBackground:
 
 
 def _shrunken(codes: Ints, count: int, side: Floats, rest: Floats, weights: Floats) -> Floats:
-    """Return each level's posterior mean slope on `side`, under the likeliest prior variance."""
+    """Return each level's posterior mean slope on `side`, under the likeliest prior variance.
+
+    About one level is expected to stand out from the others, and is shrunk far less.
+    """
     sums = totals(codes, weights * side * rest, count)
     sizes, total = totals(codes, weights * side**2, count), weights @ rest**2
     spreads = 1 + np.outer(_VARIANCES, sizes)
     left = np.maximum(total - _VARIANCES * (sums**2 / spreads).sum(axis=1), 1e-12 * total + 1e-300)
     best = np.argmin(len(rest) * np.log(left) + np.log(spreads).sum(axis=1))
-    return _VARIANCES[best] * sums / spreads[best]
+    usual, wide, noise = _VARIANCES[best], _VARIANCES[best] + _STANDING_OUT, left[best] / len(rest)
+    plain, loose = usual * sums / spreads[best], wide * sums / (1 + wide * sizes)
+    evidence = (loose - plain) * sums / noise - np.log((1 + wide * sizes) / spreads[best])
+    return plain + (loose - plain) * expit(evidence / 2 - np.log(count))
 
 
 def leans_of(data: Training) -> tuple[Floats, ...]:
     """Return how far each factor's levels lean to treatment, given all the rows (Mundlak).
 
     Shrinking a level's effect towards one mean leaves a part that follows its share treated, and
-    that would pass for an effect of the treatment. So each is shrunk towards what its lean predicts.
+    that would pass for an effect of the treatment. So it is shrunk towards what its lean predicts.
     """
     rest, leans = data.arm - np.average(data.arm, weights=data.weights), []
     for factor in data.factors:
@@ -89,7 +96,7 @@ class _Backfit:
         self.factors, self.x = data.factors, _other_columns(data.x, data.factors)
         self.data, self.weights = data, data.information
         self.codes = [factor.codes(data.x) for factor in data.factors]
-        self.shares = [self._level_means(codes, data.arm * 1.0) for codes in self.codes]
+        self.shares = [self._level_means(codes, data.arm.astype(float)) for codes in self.codes]
         self.effects = [np.zeros((f.levels + 1, 1 + by_arm)) for f in self.factors]
         self.slopes, self.by_arm = np.zeros(self.x.shape[1]), by_arm
         self.strong = np.ones(self.x.shape[1], dtype=bool)
@@ -155,7 +162,7 @@ class _Backfit:
         if not self.slopes.any():
             return np.zeros(len(rest))
         rows, spectrum = self._spectrum
-        lean = self.x[:, ~self.strong] @ spectrum.unshrunk(self.data.arm[rows] * 1.0)
+        lean = self.x[:, ~self.strong] @ spectrum.unshrunk(self.data.arm[rows].astype(float))
         lean = (lean - lean.mean()) / (lean.std() + 1e-9)
         return lean * (least_squares(np.column_stack([lean, self.free]), self.weights)[0][1] @ rest)
 

@@ -40,7 +40,7 @@ class Products:
     def beyond(self, columns: Ints) -> "Products":
         """The terms that involve some other column."""
         other = ~np.isin(self.factors[..., COLUMN], columns) & (self.factors[..., SHAPE] > 0)
-        return self.only(other.any(axis=1))
+        return self.only(other.sum(axis=1) > 0)
 
     def only(self, kept: Bools) -> "Products":
         return Products(self.factors[kept], self.coefficients[kept], self.inclusion[kept])
