@@ -86,7 +86,7 @@ def test_a_staggered_policy_is_named_as_unbalanced_and_covers_fixed_effects(cate
     with pytest.warns(CfmatchWarning, match="can balance 'sid' and 'year'"):
         fit = cfmatch.match(table, **CASTLE, cluster="sid", categorical=categorical)
     assert fit.conf_int[0] < fixed < fit.conf_int[1]
-    assert "Caution: No weights on the controls" in str(fit)
+    assert "Caution: No weights can balance" in str(fit)
     with pytest.raises(OverlapError, match=r"'year' and 'sid'.*No estimand"):
         cfmatch.match(table, **CASTLE, cluster="sid", categorical=categorical, estimand="ATE")
 
@@ -153,3 +153,30 @@ def test_the_balance_of_many_levels_is_that_of_their_indicators(estimand):
     apart = cfmatch.design(table, covariates=["x0", *flags], **given).balance()
     before = ["mean_treated", "mean_control", "smd_before", "ks_before", "variance_ratio_before"]
     pd.testing.assert_frame_equal(whole[before].sort_index(), apart[before].sort_index())
+
+
+def test_a_factor_is_kept_beside_its_own_numbers():
+    table, roles, _ = TABLES["sites"](1, 2000, 40)
+    table["number"] = table.site.str[1:].astype(int)
+    table["site"] = table.number.map("H{:02}".format)
+    fit = cfmatch.match(table, **roles | {"covariates": ["x0", "number", "site"]})
+    assert fit.estimate == pytest.approx(1, abs=0.15)
+    assert "collinear" not in str(fit)
+
+
+def test_numbers_that_confound_are_pointed_out_though_another_column_is_the_cluster():
+    table, roles, _ = TABLES["sites"](1, 3000, 100, cluster="site")
+    table["number"] = table.site.str[1:].astype(int)
+    with pytest.warns(CfmatchWarning, match=r"categorical=\['number'\]"):
+        cfmatch.match(table, **roles | {"covariates": ["x0", "number"]})
+
+
+@pytest.mark.parametrize("estimand", ["ATT", "ATE"])
+def test_subgroups_that_split_every_stratum_keep_an_honest_error(estimand):
+    rng, rows = np.random.default_rng(0), np.arange(600)
+    table = pd.DataFrame({"couple": rows // 2, "sex": rows % 2, "x": rng.normal(size=600)})
+    table["t"] = rng.integers(2, size=300).repeat(2) ^ table.sex
+    table["y"] = table.t + table.x + rng.normal(size=600)
+    roles = {"treatment": "t", "outcome": "y", "covariates": ["x", "sex"], "exact": ["couple"]}
+    groups = cfmatch.match(table, **roles, estimand=estimand).by("sex")
+    assert groups.std_error.tolist() == pytest.approx([np.sqrt(4 / 300)] * 2, rel=0.2)

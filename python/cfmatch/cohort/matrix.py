@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 from cfmatch._types import Bools, Floats, Ints
-from cfmatch.cohort.coding import Coding, Covariate
+from cfmatch.cohort.coding import CodeCoding, Coding, Covariate
 from cfmatch.cohort.encoder import Encoder, blocks_of, embedded, encode, standardize
 from cfmatch.cohort.order import Hashes, hash_rows
 from cfmatch.cohort.redundancy import informative_columns, refuse_wild_values
@@ -80,9 +80,9 @@ def build_matrix(
 
 
 def _informative(x: Floats, mean: Floats, sd: Floats, codings: Sequence[Coding]) -> list[Bools]:
-    """For each covariate, which columns to keep. An embedding is kept whole, unexamined."""
-    whole = [isinstance(coding, VectorCoding) for coding in codings]
-    plain = [coding for coding in codings if not isinstance(coding, VectorCoding)]
+    """For each covariate, which columns to keep. Embeddings and codes are kept unexamined."""
+    whole = [isinstance(coding, VectorCoding | CodeCoding) for coding in codings]
+    plain = [coding for coding in codings if not isinstance(coding, VectorCoding | CodeCoding)]
     if any(whole):
         at = ~np.repeat(whole, [len(coding.names) for coding in codings])
         x, mean, sd = x[:, at], mean[at], sd[at]

@@ -14,6 +14,7 @@ _GLANCE = 1000
 _FEWEST_VALUES = 10  # the learners give fewer a step each
 _FEWEST_ROWS = 3  # per value
 _CERTAIN = 5.0  # standard errors
+_LIKELY = 2.5
 _LEAST_SHARE = 0.03  # of the residual variance
 
 
@@ -28,7 +29,13 @@ def _jump(codes: Ints, residuals: Floats) -> bool:
     return bool(excess > _CERTAIN and share > _LEAST_SHARE * np.mean(residuals**2))
 
 
-def acting_as_categories(cohort: Cohort, residuals: Floats) -> list[Hashable]:
+def _go_together(codes: Ints, residuals: Floats, surprises: Floats) -> bool:
+    """Return whether the values with higher outcomes are treated more, or less (Hausman)."""
+    products = totals(codes, residuals) * totals(codes, surprises - surprises.mean())
+    return bool(abs(products.sum()) > _LIKELY * np.linalg.norm(products))
+
+
+def acting_as_categories(cohort: Cohort, residuals: Floats, propensity: Floats) -> list[Hashable]:
     """Return the numeric covariates whose values each have an effect of their own."""
     encoder, found = cohort.encoder, []
     center, scale = encoder.center, encoder.scale
@@ -39,9 +46,11 @@ def acting_as_categories(cohort: Cohort, residuals: Floats) -> list[Hashable]:
         if np.mean(np.abs(first - np.rint(first)) < 1e-3) < 0.5:
             continue
         codes, values = pd.factorize(cohort.x[:, at.start], sort=True)
-        # What a cluster's rows share is allowed for in the error.
-        shared = cohort.cluster is not None and is_nested(cohort.cluster, codes)
         repeated = _FEWEST_VALUES <= len(values) <= len(codes) / _FEWEST_ROWS
-        if repeated and not shared and _jump(codes, residuals):
+        if not (repeated and _jump(codes, residuals)):
+            continue
+        # What a cluster's rows share is allowed for in the error, unless it confounds.
+        shared = cohort.cluster is not None and is_nested(cohort.cluster, codes)
+        if not shared or _go_together(codes, residuals, cohort.arm - propensity):
             found.append(coding.name)
     return found

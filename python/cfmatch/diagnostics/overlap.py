@@ -50,9 +50,11 @@ def unsupported_shares(
 
 def advice(shares: dict[str, float], is_sound: Callable[[str], bool]) -> str:
     """Return a sentence on the estimands that can be answered, given their unsupported `shares`."""
-    supported = (name for name, share in shares.items() if share <= MOST_UNSUPPORTED)
+    supported = [name for name, share in shares.items() if share <= MOST_UNSUPPORTED]
     if possible := [f"estimand={name!r}" for name in supported if is_sound(name)]:
         return f"The data can answer {' or '.join(possible)}."
+    if supported:
+        return "No estimand has weights that can be trusted on these covariates."
     return "No estimand has support: the covariates all but decide the treatment."
 
 

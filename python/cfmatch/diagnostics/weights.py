@@ -15,15 +15,17 @@ _FEWEST_EFFECTIVE = 10
 _UNEVEN = 4  # an arm that keeps over a quarter of its size is small, not unevenly weighted
 
 
-def _unbalanced(cohort: Cohort, weights: Floats, target: Floats) -> list[Hashable]:
+def _unbalanced(cohort: Cohort, weights: Floats, target: Floats, sampled: bool) -> list[Hashable]:
     """Return the covariates that share the blame, if any is left far from the target."""
-    sizes = gaps(cohort, weights, target, luck=False)
+    sizes, starts = gaps(cohort, weights, target, luck=False), {f.start for f in cohort.factors}
+    factors = [coding.name for coding, at in cohort.encoder.spans() if at.start in starts]
+    if sampled:  # a sample has too few rows of each level to speak for the table
+        sizes |= dict.fromkeys(factors, 0.0)
     if not (wide := [name for name, size in sizes.items() if size > _WIDE_GAP]):
         return []
     # A few dozen units can differ this much by luck, which the error allows for. Which of a
     # factor's levels lack an arm is never luck alone: they are those that lean to the other.
-    beyond, starts = gaps(cohort, weights, target, luck=True), {f.start for f in cohort.factors}
-    factors = [coding.name for coding, at in cohort.encoder.spans() if at.start in starts]
+    beyond = gaps(cohort, weights, target, luck=True)
     if not any(name in factors or beyond[name] > _WIDE_GAP / 2 for name in wide):
         return []
     return [name for name, size in sizes.items() if size > _WIDE_GAP / 2]
@@ -40,27 +42,29 @@ class Strain:
         return bool(self.unbalanced or self.carried)
 
     @classmethod
-    def of(cls, cohort: Cohort, side: Bools, weights: Floats, target: Floats) -> "Strain":
+    def of(
+        cls, cohort: Cohort, side: Bools, weights: Floats, target: Floats, sampled: bool = False
+    ) -> "Strain":
         """`side` marks the arm's units, whose `weights` are meant to resemble `target`."""
         if len(side) < FEWEST_TO_JUDGE:
             return cls([], "")
-        weights, sampled = weights * side, cohort.weights * side
+        weights, plain = weights * side, cohort.weights * side
         shares = weights / weights.sum()
-        effective, before = 1 / (shares @ shares), sampled.sum() ** 2 / (sampled @ sampled)
+        effective, before = 1 / (shares @ shares), plain.sum() ** 2 / (plain @ plain)
         carried = ""
         few = shares.max() >= _HEAVIEST or effective < _FEWEST_EFFECTIVE
         if few and effective < before / _UNEVEN:
             carried = (
                 f"their {counted(side.sum())} count as {effective:.0f}, and one holds "
                 f"{shares.max():.0%} of the weight, because they differ from the target in "
-                f"{listed(telling_apart(cohort, sampled, target))}"
+                f"{listed(telling_apart(cohort, plain, target))}"
             )
-        return cls(_unbalanced(cohort, weights, target), carried)
+        return cls(_unbalanced(cohort, weights, target, sampled), carried)
 
-    def sentence(self, whom: str) -> str:
+    def sentence(self, whom: str, against: str) -> str:
         if self.unbalanced:
             return (
-                f"No weights on {whom} can balance {listed(self.unbalanced)}, so the estimate "
-                "rests on the outcome model, and its interval leaves that out."
+                f"No weights can balance {listed(self.unbalanced)} between {whom} and {against}, "
+                "so the estimate rests on the outcome model, and its interval leaves that out."
             )
         return f"A few of {whom} carry the answer: {self.carried}. The interval may be too narrow."

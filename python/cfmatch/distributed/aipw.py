@@ -1,4 +1,4 @@
-"""The balancing routine over partitions, starting from the tilts of the sample."""
+"""The balancing routine over partitions."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -64,10 +64,11 @@ def balance(source: Source, parts: list[Lazy], context: Context, sample: Analysi
     def total(work: Callable[..., Sums], *args: Any) -> Sums:
         return cluster.reduce(add, each(work, *args))
 
-    drawn = aipw.Blocks.of(
-        cohort, nuisances, basis, *aipw.start(cohort, nuisances, context.estimand)
-    )
-    tilts = tilt(drawn.total, basis, untilted(basis, aipw.tilted_arms(context.estimand)))
+    tilts = untilted(basis, aipw.tilted_arms(context.estimand))
     if len(cohort.arm) < np.sum(sizes):
+        # The sample's tilts would be a poor start: they can be wild at rows outside it.
         tilts = tilt(total, basis, tilts, _TOLERANCE)
+    else:
+        start = aipw.start(cohort, nuisances, context.estimand)
+        tilts = tilt(aipw.Blocks.of(cohort, nuisances, basis, *start).total, basis, tilts)
     return cluster.keep(each(_columns, tilts, Cancelled.of(total, basis)))

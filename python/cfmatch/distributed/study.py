@@ -94,7 +94,7 @@ class Study:
             nuisances = fit_sample(sample, settings)
             embedded = chosen.embed(cohort, nuisances)
             analysis = Analysis(cohort, settings, nuisances, embedded)
-            doubts = cautions.of_analysis(analysis)
+            doubts = cautions.of_analysis(analysis, len(cohort.arm) < source.powers[0].sum())
         if (width := embedded.points.z.shape[1]) > _MOST_COORDINATES:
             what = f"The geometry {chosen.name!r}, with {width} coordinates,"
             raise refuse(what, f"Use at most {_MOST_COORDINATES}")

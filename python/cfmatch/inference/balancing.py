@@ -132,8 +132,8 @@ class Cancelled:
 
     slopes: Floats
     mean: float  # of the covariates' part, over the target
-    whitening: Floats  # of the dense functions, for their leverage
-    sizes: Floats  # of the levels, for theirs
+    taking: Floats  # the squares of a unit's dense functions times this are what its residual lost
+    level_taking: Floats  # and this is what it lost to each of its levels
 
     @classmethod
     def of(cls, total: Total, basis: Basis) -> "Cancelled":
@@ -141,17 +141,22 @@ class Cancelled:
 
         sums = total(_ridge_sums)
         weight, target = np.trace(sums["dense"][:2, :2]) / sums["rows"], sums["target"]
-        gram = Gram.of(sums, weight * basis.penalties(sums["rows"]))
+        penalties = weight * basis.penalties(sums["rows"])
+        gram = Gram.of(sums, penalties)
         slopes = gram.solve(sums["residuals"])
         mean = float(target[2:] @ slopes[2:] / target[:2].sum())
-        return cls(slopes, mean, lapack.dtrtri(gram.root.T)[0], gram.sizes)
+        # A residual keeps 1 − 2h + h² of its noise, which is 1 − h less the penalty's part. The
+        # kernel's part is left out, since the kernel is there only where it has signal to leave.
+        whitening, lines = lapack.dtrtri(gram.root.T)[0], sum(basis.sizes[:2])
+        shrinking = whitening @ whitening[:lines].T * np.sqrt(penalties[:lines])
+        level_taking = (1 + penalties[len(whitening) :] / gram.sizes) / gram.sizes
+        return cls(slopes, mean, np.hstack([whitening, shrinking]), level_taking)
 
     def _unexplained(self, block: Block) -> Floats:
-        """Return one less each unit's leverage."""
-        scores, levels = block.features.dense @ self.whitening, block.features.levels
-        left = 1 - block.sampling * np.einsum("ij,ij->i", scores, scores)
-        left *= 1 - block.sampling * (levels @ (1 / self.sizes))
-        return np.maximum(left, 1 - _MOST_LEVERAGE)
+        """Return the share of its noise that each unit's residual keeps."""
+        scores, levels = block.features.dense @ self.taking, block.features.levels
+        lost = np.einsum("ij,ij->i", scores, scores), levels @ self.level_taking
+        return np.prod([1 - np.minimum(block.sampling * each, _MOST_LEVERAGE) for each in lost], 0)
 
     def columns(self, block: Block) -> Floats:
         """Return each unit's part of the regression about its mean, and its net residual (HC2)."""

@@ -8,7 +8,7 @@ import numpy as np
 from cfmatch._types import Bools, Floats, Ints, totals
 from cfmatch.cohort import Cohort
 from cfmatch.diagnostics.overlap import MOST_UNSUPPORTED, lacks_support
-from cfmatch.inference.aipw import balanced, many_strata
+from cfmatch.inference.aipw import balanced
 from cfmatch.inference.scores import Scores, weighted_residuals
 from cfmatch.inference.variance import DIFFERENCE, Estimate, effect, effective_sizes, infer
 from cfmatch.learn import Nuisances
@@ -36,7 +36,7 @@ class Groups:
         cls, cohort: Cohort, nuisances: Nuisances, estimand: str, target: Floats, aipw: Scores
     ) -> "Groups":
         if estimand == "ATO" and nuisances.assignment is not None:
-            # AIPW counts an estimated overlap population by (arm − e)², its weight squared.
+            # AIPW counts an estimated overlap population by (arm − e)², about its weight squared.
             target = aipw.weights**2 / cohort.weights
         return cls(cohort, nuisances, target, aipw.weights)
 
@@ -73,8 +73,9 @@ class Groups:
     def _rebalanced(self, inside: Bools, start: Floats) -> Scores:
         """Weights that balance everyone need not balance a part of them."""
         cohort, nuisances = self.cohort.take(inside), self.nuisances.take(inside)
-        found = balanced(cohort, nuisances, self.target[inside], start[inside], self.arms)
-        return replace(found, sets=many_strata(cohort)).spread(inside)
+        # A stratum may lack an arm here, so it is balanced as a covariate and not imposed.
+        cohort, target = replace(cohort, strata=None), self.target[inside]
+        return balanced(cohort, nuisances, target, start[inside], self.arms).spread(inside)
 
     def compare(self, codes: Ints, count: int) -> tuple[list[tuple[str, Estimate]], float]:
         """Each group's status and effect, and the p-value of equal effects in those answered."""

@@ -23,7 +23,7 @@ def announce(cautions: Iterable[str], stacklevel: int) -> None:
 
 
 def _codes(cohort: Cohort, nuisances: Nuisances) -> list[str]:
-    names = acting_as_categories(cohort, nuisances.residuals)
+    names = acting_as_categories(cohort, nuisances.residuals, nuisances.own.propensity)
     caution = (
         f"The values of {listed(names)} were taken as measurements, but each has an effect of its "
         "own, which the estimate does not adjust for. If they are codes, as for hospitals or "
@@ -32,35 +32,37 @@ def _codes(cohort: Cohort, nuisances: Nuisances) -> list[str]:
     return [caution] if names else []
 
 
-def _strains(analysis: Analysis, estimand: str) -> list[str]:
+def _strains(analysis: Analysis, estimand: str, sampled: bool) -> list[str]:
     kept = analysis.population
     if analysis.settings.estimator != "aipw" or kept.nuisances.assignment is None:
         return []
     scores = analysis.headline if estimand == analysis.settings.estimand else kept.aipw(estimand)
     cohort, weights, found = kept.cohort, scores.weights[kept.kept], []
     for arm in tilted_arms(estimand):
-        # Under the other estimands it is the other arm, as weighted, that an arm must resemble.
         side = cohort.arm == arm
-        target = cohort.weights if estimand == "ATE" else weights * ~side
-        if strain := Strain.of(cohort, side, weights, target):
-            found.append(strain.sentence(_ARMS[arm]))
+        if strain := Strain.of(cohort, side, weights, weights * ~side, sampled):
+            found.append(strain.sentence(_ARMS[arm], _ARMS[1 - arm]))
+            if strain.unbalanced:  # the other arm would only say the same
+                break
     return found
 
 
-def of_analysis(analysis: Analysis) -> tuple[str, ...]:
-    """Refuse an estimand without support, and return what else casts doubt on its estimate."""
+def of_analysis(analysis: Analysis, sampled: bool = False) -> tuple[str, ...]:
+    """Refuse an estimand without support, and return what else casts doubt on its estimate.
+
+    `sampled` says that the analysis is of a sample, and the estimate of a larger table.
+    """
     cohort, nuisances, estimand = analysis.cohort, analysis.nuisances, analysis.settings.estimand
     propensity, kept = nuisances.own.propensity, ~analysis.dropped
 
     def is_sound(other: str) -> bool:
-        return not _strains(analysis, other)
+        return not _strains(analysis, other, sampled)
 
     require_overlap(cohort, propensity, estimand, kept, is_sound)
     found = _codes(cohort, nuisances)
-    if strains := _strains(analysis, estimand):
-        found.append(
-            f"{strains[0]} {advice(unsupported_shares(cohort, propensity, kept), is_sound)}"
-        )
+    if strains := _strains(analysis, estimand, sampled):
+        shares = unsupported_shares(cohort, propensity, kept)
+        found.append(" ".join([*strains, advice(shares, is_sound)]))
     return tuple(found)
 
 
@@ -70,6 +72,7 @@ def of_arms(scores: ArmScores, nuisances: Sequence[Nuisances]) -> tuple[str, ...
     for arm in arms.shown if scores.balanced else ():
         cohort = arms.cohorts[arm]
         if strain := Strain.of(cohort, cohort.arm, scores.weights, cohort.weights):
-            advice = "To compare two arms where they overlap, use match with estimand='ATO'."
-            found.append(f"{strain.sentence(f'the units of arm {arms.labels[arm]!r}')} {advice}")
+            way_out = "To compare two arms where they overlap, use match with estimand='ATO'."
+            whom = f"the units of arm {arms.labels[arm]!r}"
+            found.append(f"{strain.sentence(whom, 'everyone')} {way_out}")
     return tuple(found)

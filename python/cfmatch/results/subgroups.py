@@ -11,7 +11,7 @@ from cfmatch.cohort import Cohort
 from cfmatch.cohort.levels import factorize, is_blank, level_name, read_levels
 from cfmatch.cohort.table import Table
 from cfmatch.errors import InputError
-from cfmatch.inference.aipw import tilted_arms
+from cfmatch.inference.aipw import many_strata, tilted_arms
 from cfmatch.inference.heterogeneity import Groups, mid_ranks, quantile_codes
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.saving.used_columns import UsedColumns
@@ -42,7 +42,9 @@ def groups_of(analysis: Analysis) -> Groups:
     """Always AIPW: a unit's matches may lie outside its group."""
     estimand, aipw = analysis.settings.estimand, analysis.scores("aipw")
     cohort, nuisances, kept = analysis.cohort, analysis.nuisances, analysis.population
-    if analysis.calibrated or kept.nuisances.assignment is None:
+    # Strata too many to be covariates are balanced only by the weights that everyone has.
+    fine = many_strata(kept.cohort) is not None
+    if fine or analysis.calibrated or kept.nuisances.assignment is None:
         return Groups.of(cohort, nuisances, estimand, analysis.target, aipw)
     target, start = kept.start(estimand)
     return Groups(cohort, nuisances, target, aipw.weights, start, tilted_arms(estimand))
