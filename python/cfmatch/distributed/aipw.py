@@ -34,7 +34,7 @@ class _Reader:
             arm,
             rows["weight"],
             aipw.aipw_target(cohort, rows["e"], estimand, estimated=True),
-            aipw.inverse_weights(cohort, aipw.bounded(rows["e"], arm, self.bounds), estimand),
+            aipw.inverse_weights(cohort, aipw.bounded(rows["steady"], arm, self.bounds), estimand),
             rows["y"] - in_arm(rows["mu"], arm),
         )
 

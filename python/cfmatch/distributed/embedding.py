@@ -55,6 +55,7 @@ class Models:
         bare = replace(bare, surfaces=surfaces or bare.surfaces, assignment=assignment)
         vars(bare)["_noise_shape"] = judge._noise_shape
         by_row = {"at": sample.rows, "mu": own.mu, "spread": own.spread, "e": own.propensity}
+        by_row["steady"] = nuisances.steady_propensity
         by_twin = {"at": sample.twin, "mu": pooled.mu, "e": pooled.propensity}
         return cls(bare, *(take(each, np.argsort(each["at"])) for each in (by_row, by_twin)))
 
@@ -64,13 +65,15 @@ class Models:
         cate, mu, spread, e = new.mu[:, 1] - new.mu[:, 0], new.mu, new.spread, new.propensity.copy()
         hit, found = _look_up(self.own, rows["row"])
         mu[hit], spread[hit], e[hit] = found["mu"], found["spread"], found["e"]
+        steady = e.copy()
+        steady[hit] = found["steady"]
         # Identical rows share one prediction, whichever of them were drawn.
         pooled = Predicted(x, mu.copy(), spread, e.copy())
         hit, found = _look_up(self.pooled, rows["twin"])
         pooled.mu[hit], pooled.propensity[hit] = found["mu"], found["e"]
         noise = [self.nuisances.noise_at(pooled, np.full(len(x), arm)) for arm in (False, True)]
         columns = {"mu": mu, "spread": spread, "e": e, "cate": cate, "pooled": pooled.mu}
-        return pooled, columns | {"noise": np.column_stack(noise)}
+        return pooled, columns | {"steady": steady, "noise": np.column_stack(noise)}
 
 
 def _look_up(table: Rows, wanted: np.ndarray) -> tuple[Bools, Rows]:

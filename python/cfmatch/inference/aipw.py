@@ -63,7 +63,7 @@ def bounded(propensity: Floats, arm: Bools, bounds: tuple[float, float]) -> Floa
 
 def weighting_propensity(cohort: Cohort, nuisances: Nuisances, arm: Bools) -> Floats:
     """Return the propensity behind the units' weights in `arm`: bounded, unless it is known."""
-    propensity = nuisances.own.propensity
+    propensity = nuisances.steady_propensity
     if nuisances.assignment is None:
         return propensity
     return bounded(propensity, arm, propensity_bounds(cohort, np.bincount(cohort.arm)))

@@ -29,6 +29,7 @@ from cfmatch.learn.training import Training, in_arm, row_blocks
 from cfmatch.learn.workers import Workers
 
 _NOISE_ROWS = 50_000
+_STEADY_ROWS = 50_000  # with more, the folds hardly matter
 _PROPENSITY = "Fitting the propensity"
 
 
@@ -86,6 +87,17 @@ class Nuisances:
 
         self.learning.workers.map(fill, row_blocks(len(effects)), "Predicting the effects")
         return effects
+
+    @cached_property
+    def steady_propensity(self) -> Floats:
+        """The mean of all the default learner's fits, which moves far less with the folds.
+
+        A user's model or an embedding's head might memorise the arms, and stays out of fold.
+        """
+        foreign = self.learning.propensity_model is not None or self.training.blocks
+        if self.assignment is None or foreign or len(self.fitted) > _STEADY_ROWS:
+            return self.own.propensity
+        return finite_odds(self.assignment.predict(self.own.x).mean[:, 0])
 
     @cached_property
     def _noise_shape(self) -> tuple[Noise, Floats]:
