@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from cfmatch._types import Floats, add
+from cfmatch._types import add
 from cfmatch.cohort import Encoder
 from cfmatch.distributed.matching import Context
 from cfmatch.distributed.source import Part, Source
 from cfmatch.distributed.tasks import Lazy, Rows
 from cfmatch.inference import aipw
-from cfmatch.inference.balancing import Block, Cancelled, Sums, Tilts, tilt, untilted
+from cfmatch.inference.balancing import Block, Cancelled, Sums, Tilts, ridge_sums, tilt, untilted
 from cfmatch.inference.basis import Basis
 from cfmatch.learn import in_arm
 from cfmatch.results.analysis import Analysis
+
+Job = tuple[Any, ...]  # the work to do on a block, and its arguments
 
 _TOLERANCE = 1e-6  # each step reads the table again
 
@@ -39,36 +41,61 @@ class _Reader:
         )
 
 
-def _on_block(part: Part, rows: Rows, reader: _Reader, job: tuple[Any, ...]) -> Any:
-    work, *args = job
-    return work(reader.block(part, rows), *args)
+def _first_pass(part: Part, rows: Rows, reader: _Reader, job: Job) -> Sums:
+    (work, *args), block = job, reader.block(part, rows)
+    return ridge_sums(block) | work(block, *args)
 
 
-def _columns(block: Block, tilts: Tilts, cancelled: Cancelled) -> Rows:
+def _later_pass(
+    part: Part, rows: Rows, reader: _Reader, job: Job, cancelled: Cancelled
+) -> tuple[Sums, Rows]:
+    (work, tilts, *args), block = job, reader.block(part, rows)
     shift, net = cancelled.columns(block).T
     weights = {"population": block.target, "balanced": block.weights(tilts)}
-    return weights | {"shift": shift, "net": net}
+    return work(block, tilts, *args), weights | {"shift": shift, "net": net}
+
+
+def _no_sums(block: Block, tilts: Tilts) -> Sums:
+    return {}
+
+
+class _Passes:
+    """Reading the table is the cost, so each of the tilt's passes does the other work too."""
+
+    def __init__(self, source: Source, parts: list[Lazy], reader: _Reader) -> None:
+        self.source, self.parts, self.basis = source, parts, reader.basis
+        self.reader = source.cluster.share(reader)
+        self.cancelled: Lazy | None = None
+        self.latest: tuple[Tilts | None, list[Lazy]] = None, []
+
+    def total(self, work: Callable[..., Sums], tilts: Tilts, *args: Any) -> Sums:
+        cluster = self.source.cluster
+        given = self.parts, self.reader, cluster.share((work, tilts, *args))
+        if self.cancelled is None:
+            sums: Sums = cluster.reduce(add, self.source.each(_first_pass, *given))
+            self.cancelled = cluster.share(Cancelled.of(sums, self.basis))
+            return sums
+        both = self.source.each(_later_pass, *given, self.cancelled)
+        kept = cluster.keep([each[i] for each in both for i in (0, 1)])
+        self.latest = tilts, kept[1::2]
+        return dict(cluster.reduce(add, kept[::2]))
+
+    def columns(self, tilts: Tilts) -> list[Lazy]:
+        while self.latest[0] is not tilts:
+            self.total(_no_sums, tilts)
+        return self.latest[1]
 
 
 def balance(source: Source, parts: list[Lazy], context: Context, sample: Analysis) -> list[Lazy]:
     """Return each partition's balanced weights, and what their error is made of."""
-    cluster, cohort, nuisances = source.cluster, sample.cohort, sample.nuisances
-    sizes: Floats = source.powers[0]
+    cohort, nuisances, sizes = sample.cohort, sample.nuisances, source.powers[0]
     basis = Basis.of(cohort, nuisances, int(sizes.sum()))
     reader = _Reader(context, cohort.encoder, basis, aipw.propensity_bounds(cohort, sizes))
-    shared = cluster.share(reader)
-
-    def each(*job: Any) -> list[Lazy]:
-        return source.each(_on_block, parts, shared, cluster.share(job))
-
-    def total(work: Callable[..., Sums], *args: Any) -> Sums:
-        return cluster.reduce(add, each(work, *args))
-
+    passes = _Passes(source, parts, reader)
     tilts = untilted(basis, aipw.tilted_arms(context.estimand))
-    if len(cohort.arm) < np.sum(sizes):
+    if len(cohort.arm) < sizes.sum():
         # The sample's tilts would be a poor start: they can be wild at rows outside it.
-        tilts = tilt(total, basis, tilts, _TOLERANCE)
-    else:
-        start = aipw.start(cohort, nuisances, context.estimand)
-        tilts = tilt(aipw.Blocks.of(cohort, nuisances, basis, *start).total, basis, tilts)
-    return cluster.keep(each(_columns, tilts, Cancelled.of(total, basis)))
+        return passes.columns(tilt(passes.total, basis, tilts, _TOLERANCE))
+    start = aipw.start(cohort, nuisances, context.estimand)
+    whole = aipw.Blocks.of(cohort, nuisances, basis, *start)
+    return passes.columns(tilt(whole.total, basis, tilts))

@@ -12,7 +12,7 @@ from cfmatch.cohort import Cohort
 from cfmatch.cohort.strata import MODELLED_LEVELS
 from cfmatch.cohort.threads import in_threads
 from cfmatch.diagnostics.overlap import target_weights
-from cfmatch.inference.balancing import Block, Cancelled, Sums, tilt, untilted
+from cfmatch.inference.balancing import Block, Cancelled, Sums, ridge_sums, tilt, untilted
 from cfmatch.inference.basis import Basis
 from cfmatch.inference.scores import Scores, weighted_residuals
 from cfmatch.learn import Nuisances
@@ -82,9 +82,7 @@ def by_stratum(cohort: Cohort, target: Floats, weights: Floats) -> Floats:
     if cohort.strata is None:
         return weights
     cells = 2 * cohort.strata + cohort.arm
-    # A subgroup can hold a stratum that has none of its target, and so no weight.
-    masses = np.maximum(totals(cells, weights), 1e-300)
-    return weights / masses[cells] * totals(cohort.strata, target)[cohort.strata]
+    return weights / totals(cells, weights)[cells] * totals(cohort.strata, target)[cohort.strata]
 
 
 def start(cohort: Cohort, nuisances: Nuisances, estimand: str) -> tuple[Floats, Floats]:
@@ -146,7 +144,8 @@ def balanced(
     weights = scores.weights
     # A regression can absorb what the rows of a cluster share, and so it serves only lone rows.
     if cohort.cluster is None and many_strata(cohort) is None:
-        shift, net = np.concatenate(blocks.each(Cancelled.of(blocks.total, basis).columns)).T
+        cancelled = Cancelled.of(blocks.total(ridge_sums), basis)
+        shift, net = np.concatenate(blocks.each(cancelled.columns)).T
     else:
         misses = totals(arm, weights * residuals) / totals(arm, weights)
         shift, net = np.zeros(1), residuals - misses[arm * 1]

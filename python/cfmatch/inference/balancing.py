@@ -116,7 +116,7 @@ def untilted(basis: Basis, arms: Sequence[int]) -> Tilts:
     return {arm: np.zeros(sum(basis.sizes)) for arm in arms}
 
 
-def _ridge_sums(block: Block) -> Sums:
+def ridge_sums(block: Block) -> Sums:
     features, sampling = block.features, block.sampling
     sums = {"rows": len(sampling), "residuals": features.sums(sampling * block.residuals)}
     return sums | {"target": features.sums(block.target)} | features.products(sampling)
@@ -136,10 +136,10 @@ class Cancelled:
     level_taking: Floats  # and this is what it lost to each of its levels
 
     @classmethod
-    def of(cls, total: Total, basis: Basis) -> "Cancelled":
+    def of(cls, sums: Sums, basis: Basis) -> "Cancelled":
+        """Solve the regression from the total of `ridge_sums`."""
         from scipy.linalg import lapack
 
-        sums = total(_ridge_sums)
         weight, target = np.trace(sums["dense"][:2, :2]) / sums["rows"], sums["target"]
         penalties = weight * basis.penalties(sums["rows"])
         gram = Gram.of(sums, penalties)
