@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from cfmatch._types import add
 from cfmatch.cohort import Encoder
 from cfmatch.distributed.matching import Context
