@@ -199,6 +199,7 @@ def assemble(
     fitted = in_arm(mu, arm)
     residuals = cohort.y - fitted
     noise = np.bincount(arm, weights * residuals**2) / np.bincount(arm, weights)
+    mean_square = float(np.average(residuals**2, weights=weights))
     own = Predicted(cohort.x, mu, surfaces.out_of_fold.spread, propensity, cohort.coordinates)
     return Nuisances(
         training_of(cohort, learning),
@@ -211,7 +212,7 @@ def assemble(
         limits,
         dealings,
         learning,
-        roughness(surfaces, cohort.x, float(np.average(residuals**2, weights=weights))),
+        roughness(surfaces, cohort.x, mean_square, learning.folds),
     )
 
 

@@ -8,10 +8,11 @@ from cfmatch.learn.linear import with_constant
 
 _PROBES = 400
 _MOST_COLUMNS = 24
+_USUAL_SHARE = 3 / 5  # of the rows, that a fit sees under five folds
 _EVENNESS = 0.75  # a power below 1, since a column's importance is itself an estimate
 
 
-def roughness(fit: CrossFit, x: Floats, noise: float) -> Floats | None:
+def roughness(fit: CrossFit, x: Floats, noise: float, folds: int) -> Floats | None:
     """Return each column's part in the surfaces' doubtful curvature, in SDs of the noise.
 
     The squares add up to the variance among the fits or, if that is less, to the variance of the
@@ -26,5 +27,7 @@ def roughness(fit: CrossFit, x: Floats, noise: float) -> Floats | None:
     mu = surfaces.predict(np.where(sizes > 0, probes, probes[0])).mean
     design = with_constant(probes[:, sizes > 0])
     bend = mu - design @ np.linalg.lstsq(design, mu, rcond=1e-9)[0]
-    doubt = min(np.mean(bend**2), np.mean(fit.out_of_fold.spread**2))
+    # Under fewer folds each fit sees fewer rows, and they disagree even about a smooth surface.
+    share = min((folds - 2) / folds / _USUAL_SHARE, 1)
+    doubt = min(np.mean(bend**2), share * np.mean(fit.out_of_fold.spread**2))
     return sizes / np.linalg.norm(sizes) * np.sqrt(doubt / noise)
