@@ -137,7 +137,7 @@ def standardize(x: Floats, wholes: Blocks = ()) -> tuple[Floats, Floats]:
 
 
 def _blocks(x: Floats) -> Iterator[slice]:
-    size = max(_BLOCK_CELLS // x.shape[1], 256)
+    size = max(_BLOCK_CELLS // x.shape[1], 1024)
     return (slice(start, start + size) for start in range(0, len(x), size))
 
 

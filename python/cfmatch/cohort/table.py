@@ -26,10 +26,13 @@ class Table:
     index: pd.Index
 
     @classmethod
-    def read(cls, data: Any, names: Sequence[Hashable]) -> "Table":
+    def read(cls, data: Any, names: Sequence[Hashable], start: int = 0) -> "Table":
+        """Read the columns `names`. The rows of a pandas table are numbered from `start`."""
         if isinstance(data, pd.DataFrame):
-            found = [data.iloc[:, i] for i in column_positions(list(data.columns), names, data)]
-            columns = [_without_arrow(column).reset_index(drop=True) for column in found]
+            positions, numbered = column_positions(list(data.columns), names, data), snapshot(data)
+            numbered.index = pd.RangeIndex(start, start + len(data))
+            every = [column for _, column in numbered.items()]
+            columns = [_without_arrow(every[i]) for i in positions]
             return cls(dict(zip(names, columns, strict=True)), data.index)
         if nw.dependencies.is_pyarrow_table(data):
             # narwhals rejects a repeated name even among the columns that are not used.
@@ -121,7 +124,8 @@ def _without_arrow(column: pd.Series) -> pd.Series:
     """Arrow-backed and sparse columns take the same road as every other library's."""
     if isinstance(column.dtype, pd.ArrowDtype):
         chunks = column.array.__arrow_array__()
-        return _to_pandas(nw.from_native(chunks, series_only=True)).rename(column.name)
+        plain = _to_pandas(nw.from_native(chunks, series_only=True))
+        return plain.rename(column.name).set_axis(column.index)
     return column.sparse.to_dense() if isinstance(column.dtype, pd.SparseDtype) else column
 
 

@@ -10,14 +10,16 @@ from cfmatch.distributed.matching import Context
 from cfmatch.distributed.source import Part, Source
 from cfmatch.distributed.tasks import Lazy, Rows
 from cfmatch.inference import aipw
-from cfmatch.inference.balancing import Block, Cancelled, Sums, Tilts, ridge_sums, tilt, untilted
+from cfmatch.inference.balancing import Block, Cancelled, Sums, Tilts, ridge_sums, tilt
 from cfmatch.inference.basis import Basis
 from cfmatch.learn import in_arm
 from cfmatch.results.analysis import Analysis
 
 Job = tuple[Any, ...]  # the work to do on a block, and its arguments
 
-_TOLERANCE = 1e-6  # each step reads the table again
+# Each step reads the table again, so balancing stops within 0.005 SD of the target in all
+# directions together, and within five times the chance difference in one of them.
+_LEFT_SDS, _LEFT_ERRORS = 0.005, 5
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,9 @@ class _Passes:
         return dict(cluster.reduce(add, kept[::2]))
 
     def columns(self, tilts: Tilts) -> list[Lazy]:
-        while self.latest[0] is not tilts:
+        if self.cancelled is None:
+            self.total(_no_sums, tilts)
+        if self.latest[0] is not tilts:
             self.total(_no_sums, tilts)
         return self.latest[1]
 
@@ -90,10 +94,11 @@ def balance(source: Source, parts: list[Lazy], context: Context, sample: Analysi
     basis = Basis.of(cohort, nuisances, int(sizes.sum()))
     reader = _Reader(context, cohort.encoder, basis, aipw.propensity_bounds(cohort, sizes))
     passes = _Passes(source, parts, reader)
-    tilts = untilted(basis, aipw.tilted_arms(context.estimand))
+    arms = aipw.tilted_arms(context.estimand)
     if len(cohort.arm) < sizes.sum():
         # The sample's tilts would be a poor start: they can be wild at rows outside it.
-        return passes.columns(tilt(passes.total, basis, tilts, _TOLERANCE))
+        tolerance = min(_LEFT_SDS**2, _LEFT_ERRORS**2 / sizes.sum())
+        return passes.columns(tilt(passes.total, basis, arms, tolerance))
     start = aipw.start(cohort, nuisances, context.estimand)
     whole = aipw.Blocks.of(cohort, nuisances, basis, *start)
-    return passes.columns(tilt(whole.total, basis, tilts))
+    return passes.columns(tilt(whole.total, basis, arms))

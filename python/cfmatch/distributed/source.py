@@ -63,8 +63,7 @@ class Part:
     @classmethod
     def read(cls, frame: pd.DataFrame, roles: Roles, start: int) -> "Part":
         positions = pd.RangeIndex(start, start + len(frame))
-        whole = Table.read(frame, roles.used).columns
-        whole = {name: column.set_axis(positions) for name, column in whole.items()}
+        whole = Table.read(frame, roles.used, start).columns
         columns, left_out = units.kept_rows(whole, roles)
         codes, keys, _ = units.read_labels(columns[roles.treatment])
         chosen = units.label_key(1 if roles.treated is None else roles.treated)

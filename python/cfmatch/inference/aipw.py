@@ -12,7 +12,7 @@ from cfmatch.cohort import Cohort
 from cfmatch.cohort.strata import MODELLED_LEVELS
 from cfmatch.cohort.threads import in_threads
 from cfmatch.diagnostics.overlap import target_weights
-from cfmatch.inference.balancing import Block, Cancelled, Sums, ridge_sums, tilt, untilted
+from cfmatch.inference.balancing import Block, Cancelled, Sums, ridge_sums, tilt
 from cfmatch.inference.basis import Basis
 from cfmatch.inference.scores import Scores, weighted_residuals
 from cfmatch.learn import Nuisances
@@ -137,7 +137,7 @@ def balanced(
     """Balance `arms` to the target from the weights `start`, and score the units."""
     basis = Basis.of(cohort, nuisances, len(target))
     blocks = Blocks.of(cohort, nuisances, basis, target, start)
-    tilts = tilt(blocks.total, basis, untilted(basis, arms))
+    tilts = tilt(blocks.total, basis, arms)
     weights = by_stratum(cohort, target, np.concatenate(blocks.each(Block.weights, tilts)))
     arm, residuals = cohort.arm, nuisances.residuals
     scores = weighted_residuals(cohort, nuisances.own.mu, target, weights)

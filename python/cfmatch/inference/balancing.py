@@ -20,6 +20,7 @@ Tilts = dict[int, Floats]  # for each arm whose weights move, a coefficient on e
 _STEPS = 60
 _HALVINGS = 30
 _MOST_LEVERAGE = 0.9
+_AMPLE_ROWS = 1000  # for each dense function; their leverage then adds 0.05% to the error
 
 
 @dataclass(frozen=True)
@@ -70,12 +71,13 @@ def _opening(block: Block, tilts: Tilts) -> Sums:
     return sums | _moments(block, tilts, curvature=True)
 
 
-def tilt(total: Total, basis: Basis, tilts: Tilts, tolerance: float = 1e-10) -> Tilts:
+def tilt(total: Total, basis: Basis, arms: Sequence[int], tolerance: float = 1e-10) -> Tilts:
     """Return the coefficients for which start · exp(tilt · basis) has the target's means.
 
-    This is Newton's method on the penalised dual of entropy balancing, from the given `tilts`.
+    This is Newton's method on the penalised dual of entropy balancing, for each of `arms`.
     The curvature is the costly part, so it is kept for as long as it gives quick progress.
     """
+    tilts = {arm: np.zeros(sum(basis.sizes)) for arm in arms}
     sums = total(_opening, tilts)
     aims, penalties = {arm: _aim(sums["target"], arm) for arm in tilts}, {}
     for arm in tilts:
@@ -112,10 +114,6 @@ def tilt(total: Total, basis: Basis, tilts: Tilts, tolerance: float = 1e-10) -> 
     return tilts
 
 
-def untilted(basis: Basis, arms: Sequence[int]) -> Tilts:
-    return {arm: np.zeros(sum(basis.sizes)) for arm in arms}
-
-
 def ridge_sums(block: Block) -> Sums:
     features, sampling = block.features, block.sampling
     sums = {"rows": len(sampling), "residuals": features.sums(sampling * block.residuals)}
@@ -150,7 +148,9 @@ class Cancelled:
         whitening, lines = lapack.dtrtri(gram.root.T)[0], sum(basis.sizes[:2])
         shrinking = whitening @ whitening[:lines].T * np.sqrt(penalties[:lines])
         level_taking = (1 + penalties[len(whitening) :] / gram.sizes) / gram.sizes
-        return cls(slopes, mean, np.hstack([whitening, shrinking]), level_taking)
+        taking = np.hstack([whitening, shrinking])
+        ample = sums["rows"] > _AMPLE_ROWS * len(taking)
+        return cls(slopes, mean, taking[:, :0] if ample else taking, level_taking)
 
     def _unexplained(self, block: Block) -> Floats:
         """Return the share of its noise that each unit's residual keeps."""
