@@ -136,16 +136,3 @@ relabel <- function(x, like) {
     x
   }
 }
-
-# read.csv() makes row names of the first field when the lines have more fields than the header.
-refuse_shifted <- function(data) {
-  if (is.character(attr(data, "row.names"))) {
-    numbers <- function(x) is.null(dim(x)) && !is.object(x) && (is.numeric(x) || is.logical(x))
-    names <- utf8(names(data), NULL)
-    columns <- lapply(unname(as.list(data)), function(x) {
-      if (numbers(x)) pack_column(as.double(x), NULL)
-    })
-    table <- list(kind = "table", rows = nrow(data), names = as.list(names), columns = columns)
-    call_python("cohort.misread.refuse_shifted", list(as_packed(table), labelled = TRUE))
-  }
-}

@@ -19,7 +19,6 @@ read_outcome <- function(outcome, expression) {
 # The arguments with formulas turned into names, and what a table needs to give those columns.
 read_roles <- function(args, data) {
   require_table(data)
-  refuse_shifted(data)
   if (!all(is_named(args))) refuse("Name each further argument, as in estimand = \"ATE\".")
   terms <- origins <- list()
   for (role in intersect(c(column_roles, truth_roles, "propensity_model"), names(args))) {

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cfmatch.cohort.text import made_by_a_reader
 from cfmatch.media.base import is_missing
 
 Packed = dict[str, Any]
@@ -77,24 +76,12 @@ def _masked(values: Any, missing: Any, nullable: Any) -> pd.Series:
     return pd.Series(nullable(values, missing) if missing.any() else values, copy=False)
 
 
-def _as_meant(packed: Packed, name: str) -> Packed:
-    """stringsAsFactors makes a factor of whatever is not a number, so that gets text's checks."""
-    asked = str(name).startswith(("factor(", "as.factor(", "ordered("))
-    if packed["kind"] == "factor" and not asked and made_by_a_reader(as_list(packed["labels"])):
-        return packed | {"kind": "character"}
-    return packed
-
-
 def unpack_table(packed: Packed) -> pd.DataFrame:
     """Unused columns come as names alone, so that a refusal can suggest them."""
     unread = pd.Series(np.broadcast_to(np.array({}), int(packed["rows"])), copy=False)
-    names = as_list(packed["names"])
-    columns = [
-        unread if each is None else unpack_column(_as_meant(each, name))
-        for each, name in zip(packed["columns"], names, strict=True)
-    ]
+    columns = [unread if each is None else unpack_column(each) for each in packed["columns"]]
     table = pd.DataFrame(dict(enumerate(columns)), index=unread.index, copy=False)
-    table.columns = pd.Index(names, dtype=object)
+    table.columns = pd.Index(as_list(packed["names"]), dtype=object)
     return table
 
 

@@ -30,10 +30,10 @@ roles <- list(
   exact = function(data) plan(data, exact = "v")
 )
 refused <- function(lines, cause, reader = read.csv, uses = names(roles)) {
-  for (factors in c(FALSE, TRUE)) {
-    data <- read(lines, reader, stringsAsFactors = factors)
-    for (role in roles[uses]) expect_refusal(role(data), cause)
-  }
+  for (role in roles[uses]) expect_refusal(role(read(lines, reader)), cause)
+  # A factor is categorical, so only the roles that need numbers can refuse one.
+  factors <- read(lines, reader, stringsAsFactors = TRUE)
+  for (role in roles[setdiff(uses, c("covariate", "exact"))]) expect_refusal(role(factors), cause)
 }
 
 test_that("a harmless layout gives the clean design", {
@@ -55,20 +55,13 @@ test_that("a misread layout is refused with its cause", {
   refused(append(plain, ",0/1,0/1,years,mg,mmHg", 1), "row of units")
   refused(append(plain, plain[[1]], 50), "header is repeated at row 50")
   refused(c(plain, "Total,40,60,6000,125580,18000"), "row of totals")
-  data <- read(append(plain, ",,,years,mg,mmHg", 1), stringsAsFactors = TRUE)
+  data <- read(append(plain, ",,,years,mg,mmHg", 1))
   expect_refusal(plan(data, missing = "drop"), "row of units")
   names(data)[[2]] <- "X...t"
   expect_refusal(plan(data), "byte-order mark")
 })
 
-test_that("columns that shifted under their names are refused", {
-  shifted <- function(lines) plan(read(lines))
-  expect_refusal(shifted(c(plain[[1]], paste0(plain[-1], ","))), "trailing delimiter")
-  expect_refusal(shifted(chartr(".", ",", plain)), "unquoted decimal commas")
-  expect_no_error(plan(transform(clean, notes = NA)[-1, ]))
-})
-
-test_that("spelled numbers and dates are refused, as text and as factors", {
+test_that("spelled numbers and dates are refused as text, and as factors where numbers are needed", {
   sized <- c("covariate", "caliper", "outcome", "weights")
   numbers <- list(commas, prettyNum(points, big.mark = ","), paste0(points, "%"))
   for (v in numbers) refused(saved(v), "is not a number", uses = sized)
@@ -89,13 +82,22 @@ test_that("Latin-1 text is refused, or is the same text", {
   expect_true("v=Z\u00fcrich" %in% balance$covariate)
 })
 
-test_that("a factor that was meant stays categorical", {
+test_that("a factor is categorical, whatever its levels", {
   levels <- function(v, formula = t ~ v, ...) {
     nrow(ask(plan(replace(clean, "v", list(v)), formula, ...), "balance"))
   }
   expect_equal(levels(factor(1:12)), 12)
   expect_equal(levels(factor(c("0.5", "1", "2", "3+"))), 4)
   expect_equal(levels(cut(clean$v, 12)), 12)
-  expect_equal(levels(factor(1:12 / 4), categorical = "v"), 12)
+  spellings <- list(
+    c("0%", "50%", "100%"), c("1", "2", "3a", "3b"), c("0,5", "1,5", "2,5"), 1:12 / 4,
+    c("yes", "no", "Y"), c("a", "b", "n/a"), c("AA", "Aa", "aa"), format(days[1:12], "%d/%m/%Y")
+  )
+  for (labels in lapply(spellings, unique)) {
+    v <- factor(rep_len(labels, 120), labels)
+    expect_equal(levels(v), length(labels))
+    pairs <- plan(replace(clean, "v", list(v)), exact = ~v)$pairs
+    expect_identical(v[pairs$id], v[pairs$match_id])
+  }
   expect_equal(levels(1:12 / 4, t ~ factor(v)), 12)
 })
