@@ -7,6 +7,7 @@ import os
 import re
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -18,8 +19,8 @@ from r_session import LOCAL
 
 from cfmatch import CfmatchError, Image, InputError, Series, Text, design, load, match
 from cfmatch.cohort.table import Table
+from cfmatch.cohort.threads import in_threads
 from cfmatch.media.pictures import digest, picture
-from cfmatch.media.text import pools_by_first_token
 from cfmatch.store.graph import decode, encode
 
 heavy = pytest.mark.heavy
@@ -30,8 +31,8 @@ def column(values):
     return pd.Series(np.fromiter(values, dtype=object), dtype=object)
 
 
-def embedded(media, values, **options):
-    found = media.embed(column(values), **options)
+def embedded(media, values, threads=1):
+    found = media.embed(column(values), jobs=partial(in_threads, threads=threads))
     assert (found.codes >= 0).all()
     return found.distinct[found.codes]
 
@@ -100,7 +101,7 @@ def test_list_columns_of_other_libraries_give_the_same_vectors(make, paths):
 
 @pytest.mark.parametrize("kind", [Text, Image])
 def test_ready_made_vectors_are_taken_as_they_are(kind):
-    found = kind("v", model="none/needed").embed(column([None, [3, 4], np.array([1.5, 2]), (3, 4)]))
+    found = kind("v").embed(column([None, [3, 4], np.array([1.5, 2]), (3, 4)]))
     assert found.codes[0] == -1
     assert found.distinct[found.codes[1:]].tolist() == [[3, 4], [1.5, 2], [3, 4]]
     assert len(found.distinct) == 2
@@ -125,7 +126,12 @@ def test_ready_made_vectors_are_taken_as_they_are(kind):
         (Image, [GREY, "https://example.invalid/scan.png"], "nothing is fetched"),
         (Image, [GREY, "absent.png"], "no such file"),
         (Image, [GREY, 7], "cannot be read"),
-        (Image, [GREY, GREY * 2.0], "Scale all the images alike"),
+        (Text, ["a note", "café".encode("cp1252")], "not UTF-8.*decode"),
+        (Text, ["a note", "cafe".encode("utf-16-le")], "not UTF-8"),
+        (Image, [GREY, GREY * 2.0], "pixel_range="),
+        (Image, [GREY, GREY.astype(np.int16) - 100], "int16 pixels run from -.*pixel_range="),
+        (Image, [GREY, np.where(GREY > 9, 0.5, np.nan)], "NaN"),
+        (Image, [GREY, np.ma.masked_greater(GREY, 9)], "masked"),
         (Image, [GREY, np.zeros((3, 8, 8))], "shape"),
     ],
 )
@@ -205,7 +211,7 @@ def clinic(monkeypatch, tmp_path):
     )
 
     def lengths(self, folder, notes, *_):
-        return np.float32([[len(note), 1] for note in notes])
+        return np.float32([[len(note), 1, 0] for note in notes])
 
     def colours(self, folder, values, rows, *_):
         return np.float32([picture(values.iloc[row]).getpixel((0, 0)) for row in rows])
@@ -260,6 +266,14 @@ def test_notes_get_the_vectors_of_the_models_own_recipe():
     found = embedded(text, NOTES, threads=1)
     assert found == pytest.approx(sums / np.linalg.norm(sums, axis=1, keepdims=True), abs=1e-5)
     assert np.array_equal(found[::-1], embedded(text, NOTES[::-1], threads=3))
+
+
+@heavy
+@pytest.mark.parametrize("note", ["ผู้ป่วยมีไข้สูง 39.5", "患者发烧咳嗽三天", "환자는 열이 있습니다"])
+def test_the_default_encoder_refuses_scripts_that_it_lacks(note):
+    assert not Text("v").embed(column([*NOTES, "Café in İzmir, 5 µg ≥ 3 m²"])).notes
+    with pytest.raises(InputError, match=r"column 'v', 1 of the 2 notes .* multilingual"):
+        embedded(Text("v"), [NOTES[0], note])
 
 
 @heavy
@@ -337,14 +351,6 @@ def test_a_deep_tiff_whose_zero_is_white_is_not_a_negative():
     deep = PIL.Image.fromarray(np.array([[0, 65535]], dtype=np.uint16))
     shown = picture(as_file(deep, "TIFF", tiffinfo={262: 0}))
     assert np.asarray(shown)[0, :, 0].tolist() == [255, 0]
-
-
-@pytest.mark.parametrize("setting", [{"pooling_mode": "cls"}, {"pooling_mode_cls_token": True}])
-def test_either_spelling_of_first_token_pooling_is_read(tmp_path, setting):
-    assert not pools_by_first_token(tmp_path)
-    (tmp_path / "1_Pooling").mkdir()
-    (tmp_path / "1_Pooling/config.json").write_text(json.dumps(setting))
-    assert pools_by_first_token(tmp_path)
 
 
 def test_a_model_that_names_its_own_weights_file_is_refused(tmp_path):

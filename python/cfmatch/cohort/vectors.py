@@ -1,14 +1,17 @@
 """How a note, an image or a trajectory becomes a block of columns."""
 
+import warnings
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from cfmatch._types import Bools, Floats, Ints
-from cfmatch.errors import InputError
-from cfmatch.media import Media
+from cfmatch.cohort.threads import in_threads
+from cfmatch.errors import CfmatchWarning, InputError
+from cfmatch.media import Media, Vectors
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,13 +23,15 @@ class VectorCoding:
     span: float  # one for the whole block, so that its shape is kept; 0 when it does not vary
     has_missing: bool
     scales: Floats | float = 1.0  # brings dimensions in different units to one
+    threads: int | None = None  # the fit's, which new rows are held to as well
+    ready_made: bool | None = None  # whether the fit was given vectors; older files do not say
 
     @classmethod
     def learn(
         cls, media: Media, column: pd.Series, threads: int | None, progress: bool
     ) -> tuple["VectorCoding", np.ndarray, Ints, tuple[str, ...]]:
         """The coding, the raw form, each row's rank by its vector (-1 if missing), and notes."""
-        found = media.embed(column, threads=threads, progress=progress)
+        found = media.embed(column, jobs=partial(in_threads, threads=threads), progress=progress)
         if (found.codes < 0).all():
             raise InputError(f"Column {media.column!r} is missing in every row. Leave it out.")
         distinct, ranks = np.unique(found.distinct, axis=0, return_inverse=True)
@@ -34,7 +39,8 @@ class VectorCoding:
         counts = np.bincount(ranks[ranks >= 0], minlength=len(distinct))
         center = np.einsum("i,ij->j", counts / counts.sum(), distinct)
         span = 2 * float(np.abs((distinct - center) / found.scales).max()) * (len(distinct) > 1)
-        coding = cls(found.pinned or media, center, span, bool((ranks < 0).any()), found.scales)
+        media, has_missing = found.pinned or media, bool((ranks < 0).any())
+        coding = cls(media, center, span, has_missing, found.scales, threads, found.ready_made)
         return coding, _rows(distinct, ranks), ranks, tuple(found.notes)
 
     @property
@@ -57,15 +63,31 @@ class VectorCoding:
         return own + [(0.0, 1.0)] * self.has_missing
 
     def read(self, column: pd.Series) -> tuple[np.ndarray, Bools]:
-        found = self.media.embed(column)
+        """Return the rows' vectors, and mark those with an unread note or an unforeseen gap."""
+        found = self.media.embed(column, jobs=partial(in_threads, threads=self.threads))
         missing = found.codes < 0
+        if self.ready_made not in (None, found.ready_made) and not missing.all():
+            forms = {True: "ready-made vectors", False: "values to embed"}
+            now, then = forms[found.ready_made], forms[not found.ready_made]
+            raise InputError(
+                f"Column {self.name!r} holds {now}, and held {then} in the fit, so they may not "
+                "come from one encoder. Give it in the same form as then."
+            )
         distinct = np.empty((0, len(self.center))) if missing.all() else found.distinct
         if distinct.shape[1] != len(self.center):
             raise InputError(
                 f"Column {self.name!r} embeds to {distinct.shape[1]} numbers a row, and to "
                 f"{len(self.center)} in the fit. Give it in the same form as then."
             )
-        return _rows(distinct, found.codes), missing & (not self.has_missing)
+        return _rows(distinct, found.codes), (missing & (not self.has_missing)) | self._unread(
+            found
+        )
+
+    def _unread(self, found: Vectors) -> Bools:
+        if found.unread is None or not found.unread.any():
+            return np.zeros(len(found.codes), bool)
+        warnings.warn(" ".join(found.notes), CfmatchWarning, stacklevel=2)
+        return np.r_[found.unread, False][found.codes]
 
     def write(self, vectors: np.ndarray, out: Floats) -> None:
         if self.has_missing:

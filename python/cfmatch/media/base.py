@@ -1,8 +1,6 @@
 """What every kind of column shares: its distinct values, their numbers, and work in batches."""
 
-import os
-from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from cfmatch.errors import InputError
+
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]  # `map`, or it in threads
 
 _LARGEST = 1e30  # sums of these still fit in single precision
 _FAINT = 1e-3  # of the widest range; the heads begin to lose a dimension below this
@@ -26,6 +26,8 @@ class Vectors(NamedTuple):
     notes: tuple[str, ...] = ()
     scales: np.ndarray | float = 1.0  # divides each dimension, where their units differ
     pinned: "Media | None" = None  # gives these vectors again, whatever the hub holds by then
+    unread: np.ndarray | None = None  # marks the distinct values that the encoder could not read
+    ready_made: bool = False
 
 
 class Unusable(Exception):
@@ -43,10 +45,14 @@ class Media:
                 "Give the name of one column of the table."
             )
 
-    def embed(
-        self, values: pd.Series, *, threads: int | None = None, progress: bool = False
-    ) -> Vectors:
-        """A vector for each distinct value. Row order and `threads` change no bit of it."""
+    def embed(self, values: pd.Series, *, jobs: Mapper = map, progress: bool = False) -> Vectors:
+        """Return a vector for each distinct value. Row order and threads change no bit of it.
+
+        Args:
+            values: The column.
+            jobs: Runs the batches, as `map` does. No other thread does any of the work.
+            progress: Whether to show a bar.
+        """
         raise NotImplementedError
 
     def refusal(self, values: pd.Series, row: int, problem: object) -> InputError:
@@ -73,7 +79,7 @@ class Media:
         return keys, rows, codes[leaders]
 
     def as_given(self, values: pd.Series) -> Vectors:
-        """Ready-made vectors."""
+        """Return the column's ready-made vectors."""
         keys, rows, codes = self.distinct(values, _vector)
         if not keys:
             return nothing(codes)
@@ -86,7 +92,7 @@ class Media:
                 "vary under a thousandth as much as the widest, and may not be adjusted for. If "
                 "they are measurements in different units, standardise each first."
             )
-        return Vectors(distinct, codes, tuple(notes))
+        return Vectors(distinct, codes, tuple(notes), ready_made=True)
 
     def require_equal(
         self, values: pd.Series, sizes: list[int], rows: list[int], what: str
@@ -165,22 +171,21 @@ def in_batches(
     work: Callable[[Any], np.ndarray],
     batches: Sequence[Sequence[Any]],
     label: str,
-    threads: int | None,
+    jobs: Mapper,
     progress: bool,
 ) -> np.ndarray:
-    """The batches' rows, in order. Threads share out whole batches, so they change no sum."""
+    """Return the batches' rows, in order. Threads take whole batches, so they change no sum."""
     from tqdm import tqdm
 
-    pool, done = ThreadPoolExecutor(threads or os.cpu_count()), []
     total = sum(map(len, batches))
-    try:
-        with tqdm(total=total, desc=label, disable=not progress, delay=1, leave=False) as bar:
-            for rows in pool.map(work, batches):
-                done.append(rows.astype(np.float32, copy=False))
-                bar.update(len(rows))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for a batch
-    return np.concatenate(done)
+    with tqdm(total=total, desc=label, disable=not progress, delay=1, leave=False) as bar:
+
+        def counted(batch: Sequence[Any]) -> np.ndarray:
+            rows = work(batch).astype(np.float32, copy=False)
+            bar.update(len(rows))
+            return rows
+
+        return np.concatenate(list(jobs(counted, batches)))
 
 
 def of_one_length(lengths: Sequence[int], most: Callable[[int], int]) -> list[list[int]]:

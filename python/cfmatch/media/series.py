@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cfmatch.media.base import (
+    Mapper,
     Media,
     Unusable,
     Vectors,
@@ -32,9 +33,7 @@ class Series(Media):
     Steps are taken as evenly spaced. NaN or None marks a gap, and an empty cell is missing.
     """
 
-    def embed(
-        self, values: pd.Series, *, threads: int | None = None, progress: bool = False
-    ) -> Vectors:
+    def embed(self, values: pd.Series, *, jobs: Mapper = map, progress: bool = False) -> Vectors:
         keys, rows, codes = self.distinct(values, _key)
         if not keys:
             return nothing(codes)
@@ -49,7 +48,7 @@ class Series(Media):
             lambda batch: _describe(np.array([paths[i] for i in batch], order="C")),
             batches,
             f"Describing {self.column}",
-            threads,
+            jobs,
             progress,
         )
         unmeasured = np.array([np.isnan(path).all(axis=1).any() for path in paths])
