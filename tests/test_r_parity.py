@@ -70,14 +70,14 @@ MATCHIT_DEFAULTS = {
 pytestmark = pytest.mark.filterwarnings("ignore::cfmatch.errors.CfmatchWarning")
 
 
-def roles(table):
-    """Models that are quick to fit: they play no part in these estimators."""
+def roles(table, geometry="propensity"):
+    """Models that are quick to fit. A propensity model would replace that geometry's own score."""
     return {
         "treatment": "t",
         "outcome": "y",
         "covariates": list(table.columns.drop(["t", "y"])),
         "outcome_model": LinearRegression(),
-        "propensity_model": LogisticRegression(),
+        "propensity_model": None if geometry == "propensity" else LogisticRegression(),
         "repeats": 1,
         "threads": 1,
     }
@@ -105,7 +105,7 @@ def cohort(name):
 
 def check_against_match(r, name, **options):
     table = cohort(name)
-    fit = cfmatch.match(table, **roles(table), **options)
+    fit = cfmatch.match(table, **roles(table, options["geometry"]), **options)
     for estimator in ("matching", "corrected"):
         expected = r(MATCH, data=table, correct=estimator == "corrected", **options)
         for figure, (value,) in expected.items():
