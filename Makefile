@@ -7,7 +7,8 @@ export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
 # rpy2's other mode needs R to build, and does not work with R 4.5.
 export RPY2_CFFI_MODE := ABI
 R_PACKAGES := bit64 data.table generics ggplot2 haven knitr lintr marginaleffects Matching MatchIt \
-	optmatch pkgload reticulate rmarkdown roxygen2 sandwich survival testthat tibble withr
+	mice modelsummary optmatch pkgload reticulate rmarkdown roxygen2 sandwich survival testthat \
+	tibble withr
 
 need = command -v $(1) >/dev/null || { echo "$(1) is missing. Install $(2)." >&2; exit 1; }
 

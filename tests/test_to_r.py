@@ -1,5 +1,6 @@
 """`to_r`, always in a fresh process: see r_session.py."""
 
+import ast
 import os
 import re
 import shlex
@@ -139,3 +140,37 @@ sys.meta_path.insert(0, Clash())"""
     assert shlex.split(re.search(r"LD_LIBRARY_PATH=(.*)\.\n", message)[1]) == [
         str(Path(home).parent)
     ]
+
+
+def messages():
+    """Yield the text of each string in the package's source, with 'x' for what is filled in."""
+    for path in (ROOT / "python/cfmatch").rglob("*.py"):
+        if {"r", "distributed", "datasets", "to_r.py"} & set(path.relative_to(ROOT).parts):
+            continue
+        nodes = list(ast.walk(ast.parse(path.read_text())))
+        skipped = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
+        skipped |= {id(v) for node in nodes if isinstance(node, ast.JoinedStr) for v in node.values}
+        for node in (node for node in nodes if id(node) not in skipped):
+            if isinstance(node, ast.JoinedStr):
+                yield "".join(
+                    v.value if isinstance(v, ast.Constant) else "'x'" for v in node.values
+                )
+            elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+                yield node.value
+
+
+def test_no_message_reaches_r_with_python_in_it():
+    from cfmatch.r import spelling
+
+    python = re.compile(
+        r"\b(pandas|numpy|np|pd|cfmatch|sklearn|econml)\.\w"  # a module's member
+        r"|(?<!as)\.[a-z_]+[(\[]"  # a method
+        r"|(?<![\w$.])(?!POSIX)[A-Z]\w+\("  # a class
+        r"|(= ?|such as )[(\[{]|\{'|\b(True|False)\b"
+    )
+    # R sends none of these tables, and R's own tests run the advice that names a geometry.
+    exempt = re.compile("Dask table|or Arrow table|table's index in another|geometry[.]'x'")
+    sentences = [text for text in messages() if re.search(r"[a-z]+ [a-z]+ [a-z]+", text)]
+    assert len(sentences) > 500
+    spelled = [spelling.message(text) for text in sentences if not exempt.search(text)]
+    assert [text for text in spelled if python.search(re.sub(r"import\(.*?\)", "", text))] == []

@@ -18,8 +18,9 @@
 #' @param x A design, a result of [cf_analyze()], or a result of [cfmatch()] under a geometry that
 #'   uses no outcome.
 #' @param data The same units in any order, to use in place of the fit's own data: for example,
-#'   once the outcomes have been added.
-#' @return An object of class `matchit`, which carries its data.
+#'   once the outcomes have been added. A fit from [readRDS()] or [cf_load()] needs them.
+#' @return An object of class `matchit`, which carries every column of its rows, as
+#'   [cf_matched_data()] does.
 #' @examplesIf cfmatch_available() && requireNamespace("MatchIt", quietly = TRUE)
 #' m <- as_matchit(cf_design(am ~ hp + qsec, mtcars, replace = FALSE))
 #' summary(m)
@@ -101,7 +102,7 @@ matchit_info <- function(parts) {
   )
   link <- if (parts$scale == "logit") "linear.logit" else "logit"
   custom <- structure("user", custom = paste0("cfmatch's ", parts$geometry, " geometry\n"))
-  if (parts$geometry == "propensity") {
+  if (parts$logistic) {
     c(info, distance = "glm", link = link)
   } else {
     c(info, list(distance = custom))

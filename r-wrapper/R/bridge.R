@@ -31,11 +31,14 @@ pack_table <- function(data, reader, new_rows = FALSE) {
   packed[marked] <- Map(pack_cells, columns[marked], names[marked])
   structure(
     list(kind = "table", rows = nrow(data), names = as.list(names), columns = packed),
-    labels = Filter(Negate(is.null), stats::setNames(lapply(columns[sent], prototype), names[sent]))
+    columns = stats::setNames(columns[sent], names[sent])
   )
 }
 
+prototypes <- function(table) Filter(Negate(is.null), lapply(attr(table, "columns"), prototype))
+
 require_table <- function(data) {
+  if (missing(data)) refuse("The data frame is missing. Columns are never taken from elsewhere.")
   if (!is.data.frame(data)) {
     refuse("The data must be a data frame, not a ", class(data)[[1]], ". Use as.data.frame().")
   }
@@ -133,28 +136,29 @@ live_key <- function(object) {
   key
 }
 
-# Reads the property, or calls the method, `name` of the Python object. A `name` such as
-# "r.views.glance" is the path of a function, which takes the object first.
-ask <- function(object, name, ...) {
+# Reads the property, or calls the method, `.name` of the Python object. A `.name` such as
+# "r.views.glance" is the path of a function, which takes the object first. The dots in these
+# names keep a user's `n =` from matching one.
+ask <- function(.object, .name, ...) {
   args <- list(...)
   is_table <- vapply(args, is.data.frame, NA)
-  if (name == "by" && !any(is_table) && !is.null(object[["data"]])) {
-    args$data <- object[["data"]]
+  if (.name == "by" && !any(is_table) && !is.null(.object[["data"]])) {
+    args$data <- .object[["data"]]
     is_table <- vapply(args, is.data.frame, NA)
   }
-  rows <- if (any(is_table)) args[is_table][[1]] else object[["data"]]
-  reader <- object[["reader"]]
+  rows <- if (any(is_table)) args[is_table][[1]] else .object[["data"]]
+  reader <- .object[["reader"]]
   reader$used <- c(reader$used, unlist(Filter(is.character, args)))
-  own_rows <- name == "by" || startsWith(name, "r.views.")
+  own_rows <- .name == "by" || startsWith(.name, "r.views.")
   tables <- lapply(args[is_table], pack_table, reader, new_rows = !own_rows)
   args[is_table] <- lapply(tables, as_packed)
-  reply <- if (grepl(".", name, fixed = TRUE)) {
-    call_python(name, c(list(object), args))
+  reply <- if (grepl(".", .name, fixed = TRUE)) {
+    call_python(.name, c(list(.object), args))
   } else {
-    python("ask", live_key(object), name, pack_given(args), pack_named(args))
+    python("ask", live_key(.object), .name, pack_given(args), pack_named(args))
   }
-  labels <- c(if (length(tables)) attr(tables[[1]], "labels"), object[["labels"]])
-  restore_labels(unpack(reply), name, object[["roles"]], labels, rows)
+  labels <- c(if (length(tables)) prototypes(tables[[1]]), .object[["labels"]])
+  restore_labels(unpack(reply), .name, .object[["roles"]], labels, rows)
 }
 
 by_row <- c("units", "counterfactuals", "predict", "transform", "surrogate_index")
@@ -168,7 +172,7 @@ restore_labels <- function(value, name, roles, labels, rows = NULL) {
       names(value) <- row.names(rows)
     }
   }
-  if (name == "arms") {
+  if (name == "arms" && !is.null(value)) {
     return(relabel(value, labels[[roles$treatment]]))
   }
   if (is.data.frame(value) && name != "counterfactuals") {

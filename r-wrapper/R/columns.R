@@ -67,7 +67,8 @@ refuse_survival <- function() {
     "cfmatch compares means, which censored Surv() times would bias. Match without the outcome, ",
     "and fit a survival model to the matched data:\n",
     "  matched <- cf_matched_data(cf_design(treat ~ x1 + x2, data, replace = FALSE))\n",
-    "  survival::coxph(Surv(time, event) ~ treat, matched, weights = weight, cluster = set)"
+    "  library(survival)\n",
+    "  coxph(Surv(time, event) ~ treat, matched, weights = weight, cluster = set)"
   )
 }
 

@@ -9,16 +9,19 @@
 #' `.` stands for every column but the treatment, outcome, id, weights and cluster; the summary
 #' lists what it took. Check that list: a column measured after treatment gives a wrong answer.
 #'
-#' Rows with `NA` in a covariate stay, and are matched on their missingness. Factors are categories.
-#' Character columns are too, unless they look like numbers, dates or identifiers. Dates are
-#' numbers. So are haven's labelled numbers, unless `categorical` names them; their user-defined
-#' missing values are `NA`.
+#' Rows with `NA` in a covariate stay, and are matched on their missingness. A factor is a set of
+#' categories, whatever its levels. So is a character column, unless it looks like numbers, dates or
+#' identifiers. Dates are numbers. So are haven's labelled numbers, unless `categorical` names them;
+#' their user-defined missing values are `NA`. Row names and unused columns have no effect.
 #'
 #' @section Options:
 #' Columns are named as `"x"` or `~x`.
 #' \describe{
 #'   \item{`treated`}{The treated arm's label, unless the treatment is 0/1 or logical.}
 #'   \item{`categorical`}{Numeric covariates that are categories.}
+#'   \item{`as_is`}{Columns whose values are real, although they look like a code for missing,
+#'     such as 9999, or like yyyymmdd dates. Without it such a column is refused, also inside
+#'     `log()`, `scale()`, `poly()` or a spline.}
 #'   \item{`id`}{A column of unique identifiers. Without it, ids are row numbers.}
 #'   \item{`missing`}{`"drop"` leaves out rows without a treatment or an outcome.}
 #'   \item{`estimand`}{`"ATT"`, `"ATE"`, `"ATC"` or `"ATO"`.}
@@ -33,11 +36,12 @@
 #'   \item{`exact`}{Columns on which every pair must agree: `~sex + site`.}
 #'   \item{`caliper`}{The largest difference in a pair, in each column's own units: `c(age = 5)`.
 #'     For a date or a time, it is in days.}
-#'   \item{`propensity_caliper`, `propensity_scale`}{The same for the logistic score, in its
+#'   \item{`propensity_caliper`, `propensity_scale`}{The same for the propensity score, in its
 #'     standard deviations, as a `"probability"` or a `"logit"`.}
 #'   \item{`sampling_weights`, `cluster`}{A column of weights; a column that groups dependent rows.}
 #'   \item{`outcome_model`, `propensity_model`}{A scikit-learn estimator from reticulate. The
-#'     propensity may also be a column of known probabilities, or one probability.}
+#'     propensity may also be a column of known probabilities, or one probability. With
+#'     `geometry = "propensity"` or a `propensity_caliper`, the matches use that score.}
 #'   \item{`folds`, `repeats`, `seed`}{The cross-fit. [set.seed()] has no effect on it.}
 #'   \item{`threads`, `progress`}{The most threads, which changes no number; a progress bar.}
 #' }
@@ -71,9 +75,10 @@ cfmatch <- function(formula, data, outcome, ...) {
 #' @inheritParams cfmatch
 #' @param design What `cf_design()` returned.
 #' @param data A data frame. For `cf_analyze()` it holds the design's rows, and the outcome.
-#' @param ... Options of [cfmatch()], by name. `cf_analyze()` takes `missing`, `level`, `estimator`,
-#'   `abstain`, `outcome_model`, `propensity_model`, `folds`, `repeats` and `progress`.
-#'   `cf_design()` takes those that shape the matches, with a geometry that needs no outcome.
+#' @param ... Options of [cfmatch()], by name. `cf_analyze()` takes `missing`, `as_is`, `level`,
+#'   `estimator`, `abstain`, `outcome_model`, `propensity_model`, `folds`, `repeats` and `progress`.
+#'   `cf_design()` takes those that shape the matches, `propensity_model` among them, with a
+#'   geometry that needs no outcome.
 #' @return An object of class `cfmatch_design`; from `cf_analyze()`, one of class `cfmatch`.
 #' @examplesIf cfmatch_available()
 #' set.seed(1)
@@ -93,6 +98,7 @@ cf_analyze <- function(design, data, outcome, ...) {
   require_object(design, "cfmatch_design", "design", "cf_design()")
   made <- read_roles(list(outcome = read_outcome(outcome, substitute(outcome)), ...), data)
   refuse_leak(made$origins$outcome, "outcome", design[["reader"]]$recipe)
+  made$args$as_is <- check_sources(made, data)
   made$reader <- join_readers(design[["reader"]], made$reader)
   made[c("formula", "notes")] <- list(design[["formula"]], design[["notes"]])
   fit_model("r.bridge.analyze", made, data, match.call(), after = list(design))

@@ -1,6 +1,6 @@
 # Arguments that name columns, as strings or as a one-sided formula.
 single_roles <- c("treatment", "outcome", "id", "sampling_weights", "cluster")
-column_roles <- c(single_roles, "exact", "categorical", "surrogates", "strata")
+column_roles <- c(single_roles, "exact", "categorical", "as_is", "surrogates", "strata")
 truth_roles <- c("mu0", "mu1", "y0", "y1")
 
 # Forces `outcome`, whose expression may name columns that only `data` has.
@@ -50,7 +50,7 @@ read_roles <- function(args, data) {
   }
   borrowed <- lapply(args[intersect(c("geometry", "geometries"), names(args))], geometry_reader)
   by_arm <- if (is.list(args[["propensity_model"]])) args[["propensity_model"]]
-  named <- Filter(is.character, c(args[names(origins)], by_arm))
+  named <- Filter(is.character, c(args[setdiff(names(origins), "as_is")], by_arm))
   reader <- list(optional = terms, used = unname(c(unlist(named), names(args[["caliper"]]))))
   list(args = args, origins = origins, reader = Reduce(join_readers, borrowed, reader))
 }
@@ -103,15 +103,42 @@ read_model <- function(formula, data, args, left = "treatment") {
   made$args$covariates <- unique(as.character(names(recipe_columns(terms, data))))
   made$args$covariates <- with_media(made$args$covariates, terms)
   made$reader <- join_readers(list(recipe = terms), made$reader)
+  made$args$as_is <- check_sources(made, data)
   if (length(dot <- attr(terms, "dot"))) {
     made$notes <- utf8(paste0("The formula's `.` took ", toString(dot), "."), NULL)
   }
-  # Its own environment may hold whole tables, which saveRDS() would write.
+  # Its own environment may hold whole tables, which the fit would keep in memory.
   environment(formula) <- list2env(
     do.call(c, c(list(list()), lapply(unlist(terms, recursive = FALSE), `[[`, "scope"))),
     parent = globalenv()
   )
   c(made, list(formula = formula))
+}
+
+# Functions that carry a code for missing, such as 9999, into their result in disguise.
+rescalings <- c(
+  "(", "+", "-", "*", "/", "^", "I", "scale", "poly", "log", "log1p", "log2", "log10", "sqrt",
+  "::", "splines", "ns", "bs"
+)
+
+# Has Python check the columns that it sees only rescaled. Returns the rest of `as_is`.
+check_sources <- function(made, data) {
+  terms <- c(made$reader$recipe, made$reader$optional)
+  alone <- vapply(terms, function(term) length(term) == 1 && is.name(term[[1]]$call), NA)
+  seen <- c(sources(terms[alone]), made$reader$used)
+  rescaled <- Filter(function(variable) {
+    written <- if (is.name(variable$call)) variable$call else str2lang(variable$name)
+    all(setdiff(all.names(written), all.vars(written)) %in% rescalings)
+  }, unlist(terms[!alone], recursive = FALSE))
+  as_is <- made$args[["as_is"]]
+  hidden <- intersect(setdiff(sources(list(rescaled)), c(seen, as_is)), names(data))
+  hidden <- Filter(function(name) is.numeric(data[[name]]) && NCOL(data[[name]]) == 1, hidden)
+  if (length(hidden)) {
+    columns <- as_packed(pack_table(list2DF(as.list(data)[hidden]), list(used = hidden)))
+    call_python("r.bridge.refuse_hidden_codes", list(columns))
+  }
+  as_is <- setdiff(as_is, setdiff(sources(terms), seen))
+  if (length(as_is)) as_is
 }
 
 # Python sees only computed columns, so it cannot tell that log(y) comes from y.
@@ -128,7 +155,7 @@ refuse_leak <- function(origin, role, terms) {
 fit_model <- function(path, made, data, call, keep_data = TRUE, after = list()) {
   table <- pack_table(data, made$reader)
   reply <- call_python(path, c(list(as_packed(table)), after, made$args), made$notes)
-  made[c("call", "labels")] <- list(call, attr(table, "labels"))
+  made[c("call", "labels", "columns")] <- list(call, prototypes(table), attr(table, "columns"))
   if (keep_data) made$data <- data
   new_object(reply, made)
 }

@@ -15,12 +15,14 @@
 #'   For `cf_pretrain()`: `method` (`"auto"`, `"prediction"`, `"infonce"`, `"mine"` and
 #'   `"autoencoder"` need the extra `"neural"` of [install_cfmatch()]; `"linear"`, `"pls"`, `"pca"`,
 #'   `"ica"` and `"raw"` do not), `dim`, `index` (`"linear"`, `"forest"` or `"covariates"`),
-#'   `categorical`, `missing`, `surrogate_weight`, `epochs`, `device`, `seed`, `threads` and
-#'   `progress`. A forest holds the history's rows, so it is not saved: use it soon after fitting.
+#'   `categorical`, `as_is`, `missing`, `surrogate_weight`, `epochs`, `device`, `seed`, `threads`
+#'   and `progress`. A forest holds the history's rows, so it is not saved: use it soon after
+#'   fitting.
 #'
 #'   For `cf_trial_cate()`: `outcome`, if it has another name than in the history; `target`
 #'   (`"auto"`, `"outcome"` or `"index"`); `learner` (`"auto"`, `"dml"`, `"x"` or `"dr"`); `strata`,
-#'   the columns within which treatment was randomised; `treated`, `missing`, `level` and `seed`.
+#'   the columns within which treatment was randomised; `treated`, `as_is`, `missing`, `level` and
+#'   `seed`.
 #' @return An object of class `cfmatch_representation`, or of class `cfmatch_trial`.
 #' @examplesIf cfmatch_available()
 #' set.seed(1)
@@ -47,6 +49,7 @@ cf_trial_cate <- function(trial, representation, treatment, ...) {
   history <- representation[["reader"]]
   require_portable(c(history$recipe, history$optional))
   made$reader <- join_readers(history, made$reader)
+  made$args$as_is <- check_sources(made, trial)
   made$formula <- representation[["formula"]]
   fit_model("trial_cate", made, trial, match.call(), after = list(representation))
 }

@@ -99,6 +99,13 @@ evaluate <- function(variable, data) {
   if (is.name(variable$call)) {
     return(data[[variable$name]])
   }
+  if (length(variable$lacks)) {
+    refuse(
+      quoted(variable$name), " needs ", quoted(variable$lacks), ", which was not saved with the ",
+      "fit: it is, or uses, more than ", most_values, " values or a table. Fit again, with the ",
+      "term as a column of `data` or with its numbers written out."
+    )
+  }
   value <- tryCatch(
     evaluate_on(variable, source_columns(variable, data)),
     error = function(error) {

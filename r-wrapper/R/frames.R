@@ -18,16 +18,32 @@ require_class <- function(object, classes, what) {
   }
 }
 
-# A misspelt `newdata` or `level` would otherwise give another answer in silence.
-refuse_dots <- function(...) {
-  if (...length()) {
-    refuse("There is no argument ", quoted(c(...names(), "...")[[1]]), ". See the help page.")
+# A misspelt `newdata` or `level` would otherwise give another answer in silence. Other packages
+# pass some arguments to every model: `.moot` lists the values of those that ask for no change.
+refuse_dots <- function(..., .moot = list()) {
+  for (at in seq_len(...length())) {
+    name <- c(...names()[at], "")[[1]]
+    if (is.na(name) || !nzchar(name)) refuse("There is one argument too many. See the help page.")
+    if (!name %in% names(.moot)) {
+      refuse("There is no argument ", quoted(name), ". See the help page.")
+    }
+    if (!any(vapply(.moot[[name]], identical, NA, ...elt(at)))) {
+      refuse("`", name, "` can only be ", toString(vapply(.moot[[name]], deparse1, "")), " here.")
+    }
   }
+}
+
+either <- list(TRUE, FALSE)
+
+require_flag <- function(value, name) {
+  if (!isTRUE(value) && !isFALSE(value)) refuse("`", name, "` must be TRUE or FALSE.")
 }
 
 own_data <- function(object, data) {
   if (is.null(data)) data <- object[["data"]]
-  if (is.null(data)) refuse("A file from cf_save() does not hold the table. Give it as `data`.")
+  if (is.null(data)) {
+    refuse("A fit that was saved, or sent between processes, holds no table. Give it as `data`.")
+  }
   require_table(data)
   data
 }

@@ -14,6 +14,7 @@
 #'   with a trajectory in each row.
 #' @param ... Options, by name: `model`, a name on the Hugging Face hub or a folder; `device`, such
 #'   as `"cuda"`; `batch_size`; and `cache`, a folder that keeps the vectors between calls.
+#'   `cf_image()` also takes `pixel_range`, the values of black and white, such as `c(0, 4095)`.
 #' @return Nothing: they are read from the formula, and calling one is an error.
 #' @examplesIf cfmatch_available()
 #' set.seed(1)

@@ -5,15 +5,24 @@
 #'
 #' @param x,object Any cfmatch object, or its summary.
 #' @param digits Significant digits in the tables.
-#' @param ... Not used.
+#' @param ... Refused. The words are rounded to suit the standard error; [tidy()] gives every digit.
 #' @return `summary()` returns a list of `call`, `text`, `covariates` and `tables`, a named list of
 #'   data frames. `print()` returns `x`, invisibly.
 #' @examplesIf cfmatch_available()
 #' summary(cf_design(am ~ hp + qsec, mtcars))
 #' @export
 print.cfmatch_object <- function(x, ...) {
+  if (!printed_as_part()) refuse_dots(...)
   writeLines(x[["text"]])
   invisible(x)
+}
+
+# print(list(fit, pi), digits = 3) hands its options to every element, whichever they are meant for.
+printed_as_part <- function() {
+  before_generic <- sys.parent() - 2
+  before_generic > 0 && any(vapply(
+    list(print.default, print.listof), identical, NA, sys.function(before_generic)
+  ))
 }
 
 #' @export
@@ -31,7 +40,7 @@ summary.cfmatch_object <- function(object, ...) {
   )
   parts <- list(
     call = object[["call"]], text = object[["text"]], covariates = object[["roles"]]$covariates,
-    tables = lapply(stats::setNames(nm = wanted), ask, object = object)
+    tables = lapply(stats::setNames(nm = wanted), ask, .object = object)
   )
   structure(parts, class = "summary.cfmatch_object")
 }
@@ -39,6 +48,7 @@ summary.cfmatch_object <- function(object, ...) {
 #' @rdname print.cfmatch_object
 #' @export
 print.summary.cfmatch_object <- function(x, digits = 3, ...) {
+  if (!printed_as_part()) refuse_dots(...)
   if (!is.null(x$call)) writeLines(c("Call:", deparse(x$call, nlines = 10), ""))
   writeLines(x$text)
   if (length(x$covariates)) {

@@ -4,14 +4,17 @@
 #'   It also takes a design, or a fit with several arms.
 #' * `cf_explain()` shows one unit, in the first row, beside its neighbours.
 #' * `cf_by()` gives the effect within each level of a column, with a test of their difference.
+#'   Its column `estimator` says which estimator gave them.
 #' * `cf_heterogeneity()` judges, out of fold, whether the predicted effects tell units apart.
 #' * `cf_sensitivity()` says how strong a hidden confounder must be to explain the result away.
 #'
 #' @param object A result of [cfmatch()] or [cf_analyze()].
-#' @param id A row's number or name or, if the fit was given `id`, one of its values.
+#' @param id A row's number or name or, if the fit was given `id`, one of its values. A saved fit
+#'   holds no row names.
 #' @param column A column that was measured before treatment: `"sex"` or `~sex`. It need not be a
 #'   covariate. Numbers with many values are cut into quartiles.
-#' @param data The same units in any order, for a column that the fit's own data lack.
+#' @param data The same units in any order, for a column that the fit's own data lack. A fit from
+#'   [readRDS()] or [cf_load()] holds only the columns that it used.
 #' @param ... For `cf_balance()`: `squares = TRUE` and `interactions = TRUE` add those terms. For
 #'   `cf_heterogeneity()`: `groups`, the number of quantiles. For `cf_sensitivity()`:
 #'   `outcome_share` and `treatment_share`, what the confounder explains; `rho`, from -1 to 1, how
@@ -64,6 +67,12 @@ cf_by <- function(object, column, data = NULL) {
   if (!is.character(column) || length(column) != 1 || is.na(column)) {
     refuse("`column` takes one column's name, as \"x\" or ~x. Put computed groups in `data`.")
   }
+  if (is.null(data) && is.null(object[["data"]]) && !column %in% object[["roles"]]$used) {
+    refuse(
+      "Column ", quoted(column), " was not saved: a saved fit holds only the columns that it ",
+      "used. Give the table again: cf_by(fit, ", quoted(column), ", data = data)."
+    )
+  }
   if (is.null(data)) ask(object, "by", column) else ask(object, "by", column, data = data)
 }
 
@@ -83,9 +92,12 @@ cf_sensitivity <- function(object, ...) {
 
 #' The matched rows of your data
 #'
+#' A model of these rows takes the matches as fixed. If the outcome shaped them, as it does by
+#' default in [cfmatch()], that model's standard errors are wrong, and a warning says so.
+#'
 #' @param object A result of [cfmatch()], [cf_design()] or [cf_analyze()].
 #' @param data The same units in any order, to use in place of the fit's own data. A fit from
-#'   [cf_load()] needs them.
+#'   [readRDS()] or [cf_load()] needs them.
 #' @param by_set Whether to repeat a reused donor in each set that it serves, so that every row has
 #'   a set.
 #' @param weight,set The names of the added columns.
@@ -114,7 +126,7 @@ cf_matched_data <- function(object, data = NULL, by_set = FALSE, weight = "weigh
 #' One HTML file that needs no network and prints well.
 #'
 #' @param object A result or a design.
-#' @param path The file to write.
+#' @param path The file to write, ending in `.html`.
 #' @param ... `units = TRUE` adds the least supported units beside their neighbours. Without it, the
 #'   report holds no identifiers and no rows.
 #' @return The path, invisibly.
@@ -179,7 +191,7 @@ cf_surrogate_index <- function(object, newdata) {
 cf_diagnose <- function(object, trial, ...) {
   require_class(object, "cfmatch_representation", "cf_diagnose()")
   made <- read_roles(list(...), trial)
-  object[["reader"]] <- join_readers(object[["reader"]], made$reader)
+  object[["session"]] <- unsaved(list(reader = join_readers(object[["reader"]], made$reader)))
   do.call(ask, c(list(object, "diagnose", trial), made$args))
 }
 

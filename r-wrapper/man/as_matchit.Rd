@@ -11,10 +11,11 @@ as_matchit(x, data = NULL)
 uses no outcome.}
 
 \item{data}{The same units in any order, to use in place of the fit's own data: for example,
-once the outcomes have been added.}
+once the outcomes have been added. A fit from \code{\link[=readRDS]{readRDS()}} or \code{\link[=cf_load]{cf_load()}} needs them.}
 }
 \value{
-An object of class \code{matchit}, which carries its data.
+An object of class \code{matchit}, which carries every column of its rows, as
+\code{\link[=cf_matched_data]{cf_matched_data()}} does.
 }
 \description{
 Makes a \code{matchit} object of matches that no outcome shaped, for MatchIt's \code{summary()},

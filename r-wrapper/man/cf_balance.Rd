@@ -26,12 +26,14 @@ cf_sensitivity(object, ...)
 \code{outcome_share} and \code{treatment_share}, what the confounder explains; \code{rho}, from -1 to 1, how
 its two effects line up; and \code{benchmarks}, the covariates to compare it with.}
 
-\item{id}{A row's number or name or, if the fit was given \code{id}, one of its values.}
+\item{id}{A row's number or name or, if the fit was given \code{id}, one of its values. A saved fit
+holds no row names.}
 
 \item{column}{A column that was measured before treatment: \code{"sex"} or \code{~sex}. It need not be a
 covariate. Numbers with many values are cut into quartiles.}
 
-\item{data}{The same units in any order, for a column that the fit's own data lack.}
+\item{data}{The same units in any order, for a column that the fit's own data lack. A fit from
+\code{\link[=readRDS]{readRDS()}} or \code{\link[=cf_load]{cf_load()}} holds only the columns that it used.}
 }
 \value{
 A data frame. \code{cf_heterogeneity()} and \code{cf_sensitivity()} give lists of figures and
@@ -43,6 +45,7 @@ tables, which print in words.
 It also takes a design, or a fit with several arms.
 \item \code{cf_explain()} shows one unit, in the first row, beside its neighbours.
 \item \code{cf_by()} gives the effect within each level of a column, with a test of their difference.
+Its column \code{estimator} says which estimator gave them.
 \item \code{cf_heterogeneity()} judges, out of fold, whether the predicted effects tell units apart.
 \item \code{cf_sensitivity()} says how strong a hidden confounder must be to explain the result away.
 }

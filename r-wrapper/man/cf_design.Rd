@@ -14,9 +14,10 @@ cf_analyze(design, data, outcome, ...)
 
 \item{data}{A data frame. For \code{cf_analyze()} it holds the design's rows, and the outcome.}
 
-\item{...}{Options of \code{\link[=cfmatch]{cfmatch()}}, by name. \code{cf_analyze()} takes \code{missing}, \code{level}, \code{estimator},
-\code{abstain}, \code{outcome_model}, \code{propensity_model}, \code{folds}, \code{repeats} and \code{progress}.
-\code{cf_design()} takes those that shape the matches, with a geometry that needs no outcome.}
+\item{...}{Options of \code{\link[=cfmatch]{cfmatch()}}, by name. \code{cf_analyze()} takes \code{missing}, \code{as_is}, \code{level},
+\code{estimator}, \code{abstain}, \code{outcome_model}, \code{propensity_model}, \code{folds}, \code{repeats} and \code{progress}.
+\code{cf_design()} takes those that shape the matches, \code{propensity_model} among them, with a
+geometry that needs no outcome.}
 
 \item{design}{What \code{cf_design()} returned.}
 

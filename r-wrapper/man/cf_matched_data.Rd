@@ -16,7 +16,7 @@ cf_matched_data(
 \item{object}{A result of \code{\link[=cfmatch]{cfmatch()}}, \code{\link[=cf_design]{cf_design()}} or \code{\link[=cf_analyze]{cf_analyze()}}.}
 
 \item{data}{The same units in any order, to use in place of the fit's own data. A fit from
-\code{\link[=cf_load]{cf_load()}} needs them.}
+\code{\link[=readRDS]{readRDS()}} or \code{\link[=cf_load]{cf_load()}} needs them.}
 
 \item{by_set}{Whether to repeat a reused donor in each set that it serves, so that every row has
 a set.}
@@ -28,7 +28,8 @@ The matched rows, with the class, columns and row names that they had. \code{wei
 and so is the factor \code{set} without replacement or with \code{by_set = TRUE}.
 }
 \description{
-The matched rows of your data
+A model of these rows takes the matches as fixed. If the outcome shaped them, as it does by
+default in \code{\link[=cfmatch]{cfmatch()}}, that model's standard errors are wrong, and a warning says so.
 }
 \examples{
 \dontshow{if (cfmatch_available()) withAutoprint(\{ # examplesIf}

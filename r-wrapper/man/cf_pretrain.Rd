@@ -21,12 +21,14 @@ cf_trial_cate(trial, representation, treatment, ...)
 For \code{cf_pretrain()}: \code{method} (\code{"auto"}, \code{"prediction"}, \code{"infonce"}, \code{"mine"} and
 \code{"autoencoder"} need the extra \code{"neural"} of \code{\link[=install_cfmatch]{install_cfmatch()}}; \code{"linear"}, \code{"pls"}, \code{"pca"},
 \code{"ica"} and \code{"raw"} do not), \code{dim}, \code{index} (\code{"linear"}, \code{"forest"} or \code{"covariates"}),
-\code{categorical}, \code{missing}, \code{surrogate_weight}, \code{epochs}, \code{device}, \code{seed}, \code{threads} and
-\code{progress}. A forest holds the history's rows, so it is not saved: use it soon after fitting.
+\code{categorical}, \code{as_is}, \code{missing}, \code{surrogate_weight}, \code{epochs}, \code{device}, \code{seed}, \code{threads}
+and \code{progress}. A forest holds the history's rows, so it is not saved: use it soon after
+fitting.
 
 For \code{cf_trial_cate()}: \code{outcome}, if it has another name than in the history; \code{target}
 (\code{"auto"}, \code{"outcome"} or \code{"index"}); \code{learner} (\code{"auto"}, \code{"dml"}, \code{"x"} or \code{"dr"}); \code{strata},
-the columns within which treatment was randomised; \code{treated}, \code{missing}, \code{level} and \code{seed}.}
+the columns within which treatment was randomised; \code{treated}, \code{as_is}, \code{missing}, \code{level} and
+\code{seed}.}
 
 \item{trial}{A data frame with the history's covariates, and its surrogates, the outcome or both.}
 

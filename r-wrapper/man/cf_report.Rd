@@ -9,7 +9,7 @@ cf_report(object, path, ...)
 \arguments{
 \item{object}{A result or a design.}
 
-\item{path}{The file to write.}
+\item{path}{The file to write, ending in \code{.html}.}
 
 \item{...}{\code{units = TRUE} adds the least supported units beside their neighbours. Without it, the
 report holds no identifiers and no rows.}

@@ -21,7 +21,7 @@ cf_load(path)
 \code{cf_save()} writes the file that Python's \code{cfmatch.load()} reads, and \code{cf_load()} reads one from
 either language. The file holds no code, and neither your data frame nor the formula: after
 \code{cf_load()}, new data needs a column for each computed term, such as \code{I(age^2)}. Within R, use
-\code{\link[=saveRDS]{saveRDS()}}, which keeps both.
+\code{\link[=saveRDS]{saveRDS()}}, which keeps the formula too: see \link{cfmatch-object}.
 }
 \examples{
 \dontshow{if (cfmatch_available()) withAutoprint(\{ # examplesIf}

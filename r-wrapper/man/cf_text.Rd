@@ -20,7 +20,8 @@ to 255). Both also take ready-made vectors, as a list or as the rows of a matrix
 with a trajectory in each row.}
 
 \item{...}{Options, by name: \code{model}, a name on the Hugging Face hub or a folder; \code{device}, such
-as \code{"cuda"}; \code{batch_size}; and \code{cache}, a folder that keeps the vectors between calls.}
+as \code{"cuda"}; \code{batch_size}; and \code{cache}, a folder that keeps the vectors between calls.
+\code{cf_image()} also takes \code{pixel_range}, the values of black and white, such as \code{c(0, 4095)}.}
 }
 \value{
 Nothing: they are read from the formula, and calling one is an error.

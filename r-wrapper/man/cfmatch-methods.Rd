@@ -6,6 +6,7 @@
 \alias{confint.cfmatch_object}
 \alias{vcov.cfmatch_object}
 \alias{nobs.cfmatch_object}
+\alias{df.residual.cfmatch_object}
 \alias{predict.cfmatch_object}
 \title{Effects, intervals and predictions}
 \usage{
@@ -17,12 +18,15 @@
 
 \method{nobs}{cfmatch_object}(object, ...)
 
+\method{df.residual}{cfmatch_object}(object, ...)
+
 \method{predict}{cfmatch_object}(object, newdata = NULL, ...)
 }
 \arguments{
 \item{object}{A cfmatch object.}
 
-\item{...}{Not used.}
+\item{...}{Refused, except \code{complete} for \code{coef()} and \code{vcov()}, and \code{use.fallback} for
+\code{nobs()}. No coefficient is aliased and the count is exact, so both values give one answer.}
 
 \item{parm}{Names or numbers of coefficients; by default all.}
 
@@ -35,7 +39,10 @@ given, as in \code{object$units}.}
 }
 \value{
 \code{coef()} gives a named vector, \code{confint()} and \code{vcov()} matrices, and \code{nobs()} the number
-of rows analysed. \code{predict()} gives a data frame: \code{cate} and \code{status} for two arms; \code{cate} and
+of rows analysed. \code{df.residual()} gives the interval's degrees of freedom; with several arms,
+the fewest of any contrast.
+
+\code{predict()} gives a data frame: \code{cate} and \code{status} for two arms; \code{cate} and
 its limits for a trial; for several arms, the \code{row} number, \code{mu} and \code{status} in each \code{arm} in
 turn; and \code{\link[=cf_transform]{cf_transform()}} for a representation. Do not rely on a row whose status is
 \code{"abstained"}.
@@ -48,6 +55,9 @@ The usual model methods, for the results of \code{\link[=cfmatch]{cfmatch()}}, \
 Intervals use a t distribution whose degrees of freedom follow the effective sample size, so
 they are a little wider than normal intervals built from \code{vcov()}. With several arms, \code{vcov()} is
 the joint covariance of the contrasts. It is singular, because some are sums of others.
+
+A coefficient is named after the estimand that was asked for, such as \code{ATT}. If a rule or
+\code{missing = "drop"} left units out, \code{object$estimand} says whose effect it is.
 }
 \examples{
 \dontshow{if (cfmatch_available()) withAutoprint(\{ # examplesIf}

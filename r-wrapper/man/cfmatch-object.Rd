@@ -3,17 +3,22 @@
 \name{cfmatch-object}
 \alias{cfmatch-object}
 \alias{$.cfmatch_object}
+\alias{[[.cfmatch_object}
 \alias{.DollarNames.cfmatch_object}
 \title{Parts of a result}
 \usage{
 \method{$}{cfmatch_object}(x, name)
+
+\method{[[}{cfmatch_object}(x, i, exact = TRUE)
 
 \method{.DollarNames}{cfmatch_object}(x, pattern = "")
 }
 \arguments{
 \item{x}{A result, a design or a representation.}
 
-\item{name}{The part.}
+\item{name, i}{The part.}
+
+\item{exact}{As for a list.}
 
 \item{pattern}{What the name must match, when R completes it.}
 }
@@ -21,14 +26,30 @@
 The part, or \code{NULL} if there is none of that name.
 }
 \description{
-A result is a plain list, which \code{\link[=saveRDS]{saveRDS()}} keeps whole. It holds the headline figures:
-\code{estimate}, \code{std_error}, \code{conf_int}, \code{p_value} and \code{estimand}. Its tables are built when \code{$}
-asks for them: \code{units}, \code{pairs}, \code{estimates}, \code{support} and \code{geometry_weights}; for several arms
-also \code{means} and \code{counterfactuals}. \code{x$tables} names those that \code{x} has.
+A result is a list. It holds the headline figures: \code{estimate}, \code{std_error}, \code{conf_int},
+\code{p_value}, \code{estimand} and \code{estimator}. Its tables are built when \code{$} asks for them: \code{units},
+\code{pairs}, \code{estimates}, \code{support} and \code{geometry_weights}; for several arms also \code{means} and
+\code{counterfactuals}. So are \code{notes}, the sentences that end its summary. \code{x$tables} names those
+that \code{x} has.
 }
 \details{
-Without \code{id}, the \code{id} and \code{match_id} columns are row numbers of \code{data}.
+Without \code{id}, the \code{id} and \code{match_id} columns are row numbers of \code{data}. Where the matches
+use a propensity score, \code{units} shows it as \code{score}.
 }
+\section{What saveRDS() writes}{
+
+What \code{\link[=cf_save]{cf_save()}} writes, and the formula. That includes each analysed unit's values in the used
+columns, so guard the file as you would the table.
+
+\code{x$data}, your data frame with its row names, unused columns and value labels, stays in the R
+session that made \code{x}. After \code{\link[=readRDS]{readRDS()}}, \code{\link[=load]{load()}}, a knitr cache or a return from a parallel
+worker, give it as \code{data} to \code{\link[=cf_matched_data]{cf_matched_data()}}, \code{\link[=as_matchit]{as_matchit()}} and \code{\link[=augment]{augment()}}, and to
+\code{\link[=cf_by]{cf_by()}} for a column that the fit did not use.
+
+The formula keeps its centres, scales and knots, and the functions and the constants of up to 100
+values that it names. A term that names a table or a longer vector cannot be computed again.
+}
+
 \examples{
 \dontshow{if (cfmatch_available()) withAutoprint(\{ # examplesIf}
 plan <- cf_design(am ~ hp, mtcars)

@@ -31,10 +31,10 @@ Terms may use \code{I()}, \code{poly()}, \code{factor()}, interactions, matrix c
 \code{.} stands for every column but the treatment, outcome, id, weights and cluster; the summary
 lists what it took. Check that list: a column measured after treatment gives a wrong answer.
 
-Rows with \code{NA} in a covariate stay, and are matched on their missingness. Factors are categories.
-Character columns are too, unless they look like numbers, dates or identifiers. Dates are
-numbers. So are haven's labelled numbers, unless \code{categorical} names them; their user-defined
-missing values are \code{NA}.
+Rows with \code{NA} in a covariate stay, and are matched on their missingness. A factor is a set of
+categories, whatever its levels. So is a character column, unless it looks like numbers, dates or
+identifiers. Dates are numbers. So are haven's labelled numbers, unless \code{categorical} names them;
+their user-defined missing values are \code{NA}. Row names and unused columns have no effect.
 }
 
 \section{Options}{
@@ -43,6 +43,9 @@ Columns are named as \code{"x"} or \code{~x}.
 \describe{
 \item{\code{treated}}{The treated arm's label, unless the treatment is 0/1 or logical.}
 \item{\code{categorical}}{Numeric covariates that are categories.}
+\item{\code{as_is}}{Columns whose values are real, although they look like a code for missing,
+such as 9999, or like yyyymmdd dates. Without it such a column is refused, also inside
+\code{log()}, \code{scale()}, \code{poly()} or a spline.}
 \item{\code{id}}{A column of unique identifiers. Without it, ids are row numbers.}
 \item{\code{missing}}{\code{"drop"} leaves out rows without a treatment or an outcome.}
 \item{\code{estimand}}{\code{"ATT"}, \code{"ATE"}, \code{"ATC"} or \code{"ATO"}.}
@@ -57,11 +60,12 @@ Columns are named as \code{"x"} or \code{~x}.
 \item{\code{exact}}{Columns on which every pair must agree: \code{~sex + site}.}
 \item{\code{caliper}}{The largest difference in a pair, in each column's own units: \code{c(age = 5)}.
 For a date or a time, it is in days.}
-\item{\code{propensity_caliper}, \code{propensity_scale}}{The same for the logistic score, in its
+\item{\code{propensity_caliper}, \code{propensity_scale}}{The same for the propensity score, in its
 standard deviations, as a \code{"probability"} or a \code{"logit"}.}
 \item{\code{sampling_weights}, \code{cluster}}{A column of weights; a column that groups dependent rows.}
 \item{\code{outcome_model}, \code{propensity_model}}{A scikit-learn estimator from reticulate. The
-propensity may also be a column of known probabilities, or one probability.}
+propensity may also be a column of known probabilities, or one probability. With
+\code{geometry = "propensity"} or a \code{propensity_caliper}, the matches use that score.}
 \item{\code{folds}, \code{repeats}, \code{seed}}{The cross-fit. \code{\link[=set.seed]{set.seed()}} has no effect on it.}
 \item{\code{threads}, \code{progress}}{The most threads, which changes no number; a progress bar.}
 }

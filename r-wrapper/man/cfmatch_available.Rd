@@ -10,8 +10,15 @@ cfmatch_available()
 \code{TRUE} or \code{FALSE}.
 }
 \description{
-Starts Python, if \code{\link[=install_cfmatch]{install_cfmatch()}} has set it up or \code{RETICULATE_PYTHON} names one. It installs
-nothing.
+Starts Python, and installs nothing. It is the first of these:
+}
+\details{
+\enumerate{
+\item the Python that reticulate has already started;
+\item the one that \code{RETICULATE_PYTHON} or \code{RETICULATE_PYTHON_ENV} names;
+\item the one given to \code{\link[reticulate:use_python]{reticulate::use_python()}}, \code{use_virtualenv()} or \code{use_condaenv()};
+\item the one that \code{\link[=install_cfmatch]{install_cfmatch()}} set up.
+}
 }
 \examples{
 cfmatch_available()

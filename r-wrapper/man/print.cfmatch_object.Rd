@@ -15,7 +15,7 @@
 \arguments{
 \item{x, object}{Any cfmatch object, or its summary.}
 
-\item{...}{Not used.}
+\item{...}{Refused. The words are rounded to suit the standard error; \code{\link[=tidy]{tidy()}} gives every digit.}
 
 \item{digits}{Significant digits in the tables.}
 }

@@ -6,7 +6,14 @@
 \alias{augment.cfmatch_object}
 \title{Tidy tables, as in broom}
 \usage{
-\method{tidy}{cfmatch_object}(x, conf.int = TRUE, conf.level = NULL, ...)
+\method{tidy}{cfmatch_object}(
+  x,
+  conf.int = TRUE,
+  conf.level = NULL,
+  exponentiate = FALSE,
+  measure = NULL,
+  ...
+)
 
 \method{glance}{cfmatch_object}(x, ...)
 
@@ -19,19 +26,26 @@
 
 \item{conf.level}{Their coverage; by default the fit's own.}
 
-\item{...}{Not used.}
+\item{exponentiate}{Whether to give a ratio, and not the difference. See the section Ratios.}
 
-\item{data}{The rows that were given to the fit, in the same order. A fit from \code{\link[=cf_load]{cf_load()}} needs
-them.}
+\item{measure}{\code{"risk_ratio"} or \code{"odds_ratio"}, as its logarithm unless \code{exponentiate = TRUE}.
+By default the difference, or the risk ratio with \code{exponentiate = TRUE}.}
+
+\item{...}{Refused, except \code{effects = "fixed"} and \code{parametric = TRUE}, which mice gives to every
+\code{tidy()}, and the options that modelsummary passes along.}
+
+\item{data}{The rows that were given to the fit, in the same order. A fit from \code{\link[=readRDS]{readRDS()}} or
+\code{\link[=cf_load]{cf_load()}} needs them.}
 
 \item{newdata}{New rows, to which the columns of \code{predict()} are added.}
 }
 \value{
 \code{tidy()} gives one row an effect: \code{term}, \code{estimate}, \code{std.error}, \code{statistic},
 \code{p.value}, \code{conf.low} and \code{conf.high}. Several arms add joint limits and \code{adj.p.value}. A
-design has no effect, so it gives the balance of each \code{term}.
+ratio has neither, and is named in the column \code{measure}. A design has no effect, so it gives
+the balance of each \code{term}.
 
-\code{glance()} gives one row about the whole fit.
+\code{glance()} gives one row about the whole fit, with its \code{estimand} and \code{df.residual}.
 
 \code{augment()} gives the data, in their own class, and the columns of \code{x$units} behind a dot:
 \code{.cate}, \code{.counterfactual}, \code{.weight}, \code{.status} and so on. With several arms each name ends
@@ -40,6 +54,23 @@ in its arm, as in \code{.counterfactual_placebo}. A representation adds \code{.p
 \description{
 Tidy tables, as in broom
 }
+\section{Ratios}{
+
+The estimate is a difference of means, and not the logarithm of a ratio, so never take its
+\code{exp()}. \code{tidy(fit, exponentiate = TRUE)} gives the risk ratio of \code{fit$estimates}, which exists
+for a 0/1 outcome outside a trial. As in broom, \code{std.error} and \code{statistic} stay on the log
+scale. modelsummary takes the \code{exp()} itself, so give it the logarithm:
+\code{modelsummary(fit, measure = "risk_ratio", exponentiate = TRUE)}.
+}
+
+\section{Multiple imputation}{
+
+\code{mice::pool()} takes a list of fits, one for each completed table. \code{term} is the estimand that
+was asked for, even where a caliper left out other units in each fit; \code{glance()} says whose
+effect each one is. To pool a ratio, give \code{mice::pool.table()} the rows of
+\code{tidy(fit, measure = "risk_ratio")}, with \code{dfcom = df.residual(fit)}.
+}
+
 \examples{
 \dontshow{if (cfmatch_available()) withAutoprint(\{ # examplesIf}
 fit <- cfmatch(am ~ hp + qsec, mtcars, outcome = "mpg", geometry = "mahalanobis")

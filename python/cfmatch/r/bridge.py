@@ -8,9 +8,12 @@ from typing import Any
 from uuid import uuid4
 
 import numpy as np
+import pandas as pd
 
 import cfmatch
 from cfmatch._files import replacing
+from cfmatch._types import Ints
+from cfmatch.cohort.codes import refuse_codes
 from cfmatch.cohort.table import column_positions
 from cfmatch.errors import CfmatchError, CfmatchWarning, InputError, OverlapError
 from cfmatch.learn import serial_blas
@@ -28,7 +31,7 @@ _CLASSES: dict[type, str] = {
     Representation: "cfmatch_representation",
 }
 _HEADLINES = ("estimate", "std_error", "conf_int", "p_value", "estimand", "fingerprint", "target")
-_HEADLINES_OF_OTHERS = ("arms", "contrasts", "dim", "method")
+_HEADLINES_OF_OTHERS = ("arms", "contrasts", "dim", "method", "estimator")
 _ERRORS = {
     InputError: "cfmatch_input_error",
     OverlapError: "cfmatch_overlap_error",
@@ -74,6 +77,8 @@ def call(path: str, given: list[Any], named: Any, notes: Any = None) -> Any:
 def ask(key: str, name: str, given: list[Any], named: Any) -> Any:
     """A property or a method of an object."""
     found = getattr(live.get(key), name)
+    if name == "notes":
+        found = [*map(spelling.prose, found)]
     if callable(found):
         found = values.checked_call(found, [*map(values.from_r, given)], values.arguments(named))
     return _answer(found, None)
@@ -99,6 +104,8 @@ def _adopt(fit: Any, state: bytearray, notes: list[str]) -> dict[str, Any]:
         headline = {n: getattr(fit, n) for n in _HEADLINES + _HEADLINES_OF_OTHERS if n in names}
         if isinstance(fit, Result | TrialResult | ArmsResult):
             headline["coefficients"] = views.coefficients(fit)
+        if isinstance(fit, Result):
+            headline["term"] = views.term(fit)
         headline["facts"] = views.glance(fit)
         headline["text"] = str(spelling.page(fit._page(), notes))
     return {
@@ -109,7 +116,15 @@ def _adopt(fit: Any, state: bytearray, notes: list[str]) -> dict[str, Any]:
         "headline": values.to_r(headline),
         "tables": [name for name in names if name not in headline],
         "roles": _roles(fit),
+        "left_out": values.to_r(_left_out(fit)),
     }
+
+
+def _left_out(fit: Any) -> Ints | None:
+    """Return the numbers of the rows that were not analysed, whose levels R must not save."""
+    if not (cohorts := live.cohorts(fit)):
+        return None
+    return np.flatnonzero(np.bincount(cohorts[0].rows, minlength=cohorts[0].n_input) == 0) + 1
 
 
 def _members(fit: Any) -> dict[str, Any]:
@@ -141,6 +156,11 @@ def _roles(fit: Any) -> dict[str, Any]:
 
 def require_columns(present: Any, names: Any) -> None:
     column_positions(as_list(present), as_list(names))
+
+
+def refuse_hidden_codes(table: pd.DataFrame) -> None:
+    """Refuse a code for missing in the columns that a formula rescales."""
+    refuse_codes(dict(table.items()), table.columns, (), None)
 
 
 def save(state: bytes, path: str) -> None:

@@ -13,13 +13,18 @@ _INSTALL = re.compile(r'In a clone of cfmatch, run: pip install "\.\[(\w+)\]"')
 _FUNCTIONS = "analyze|by|diagnose|explain|matched_data|save|sensitivity|targeting|heterogeneity"
 
 _PHRASES = {
-    "pandas.to_numeric": "as.numeric()",
+    "pandas.to_numeric": "as.numeric(as.character(x))",  # a factor would give its codes
     "pandas.to_datetime or pandas.to_timedelta": "as.Date(), as.POSIXct() or as.difftime()",
     "pandas.cut": "cut()",
     "cfmatch.match": "cfmatch()",
+    "cfmatch.design": "cf_design()",
     "cfmatch.pretrain": "cf_pretrain()",
     "given to pretrain": "given to cf_pretrain()",
     "use match_arms": "use cf_match_arms()",
+    "in match_arms": "in cf_match_arms()",
+    "Text, Image and Series": "cf_text(), cf_image() and cf_series()",
+    "geometries=[...]": "geometries=c('auto', 'euclidean')",
+    "It takes ax=, ": "It takes ",
     "or a Representation": "or the result of cf_pretrain()",
     "covariates= is empty. List": "The formula has no covariates. List",
     "Use explain(id)": "Use explain(fit, id)",
@@ -28,6 +33,18 @@ _PHRASES = {
     "array of row positions": "matrix of row numbers",
     "to use row positions": "to use row numbers",
     "one matplotlib Axes, or None": "ggplot2",
+}
+
+# The module of each model that a message suggests.
+_MODELS = {
+    "Ridge": "sklearn.linear_model",
+    "LassoCV": "sklearn.linear_model",
+    "LogisticRegression": "sklearn.linear_model",
+    "RandomForestRegressor": "sklearn.ensemble",
+    "ExtraTreesRegressor": "sklearn.ensemble",
+    "CausalForest": "econml.grf",
+    "CausalForestDML": "econml.dml",
+    "LinearDML": "econml.dml",
 }
 
 Rule = tuple[str, str | Callable[[re.Match[str]], str]]
@@ -43,14 +60,29 @@ def _vector(found: re.Match[str]) -> str:
     return entries if re.fullmatch(_HELD, entries) else f"c({entries})"
 
 
+def _recoding(found: re.Match[str]) -> str:
+    """Write the code that takes the last level as the event. Blanks stay missing."""
+    column, (*others, event) = f"data[[{found[1]}]]", re.findall(_HELD, found[2])
+    codes = ", ".join([*(f"{level} = 0" for level in others), f"{event} = 1"])
+    return f". For {event}, run:\n  {column} <- c({codes})[tolower(trimws({column}))]"
+
+
+def _model(found: re.Match[str]) -> str:
+    return f"reticulate::import({_MODELS[found[1]]!r})${found[1]}("
+
+
 # Safe wherever a user's name may stand without quotes, as in a summary.
 _EVERYWHERE: list[Rule] = [
-    (rf"data\[({_HELD})\]\.str\.strip\(\)\.str\.lower\(\)\.map\(\{{(.*?)\}}\)",
-     lambda m: f"c({m[2].replace(': ', ' = ')})[tolower(trimws(data[[{m[1]}]]))]"),
+    (rf": data\[({_HELD})\]\.str[\w.()]*\.map\(\{{({_HELD}.*?)\}}\)\.", _recoding),
+    (rf"\bcolumn\.str\.decode\(({_HELD})\)", r"iconv(column, \1, 'UTF-8')"),
+    (rf"\b(?:econml\.\w+\.)?({'|'.join(_MODELS)})\(", _model),
+    (r"\bgeometry=PCA\(", "geometry = cf_geometry('pca', "),
+    (r"\b(pixel_range=|such as )\(", r"\1c("),
+    (r"\b([a-z_]+)=\.\.\.\)", r"\1 = \1)"),
     (rf"\bdata\[({_HELD})\](?!\])", r"data[[\1]]"),
     (rf"\bunits\[({_HELD})\]", r"fit$units[[\1]]"),
     (rf"\bCoordinates\(\[({_HELD})\]\)", r"cf_geometry('coordinates', columns = \1)"),
-    (r"cfmatch\.geometry\.(\w+)\(\.\.\.\)", lambda m: f"cf_geometry({m[1].lower()!r}, ...)"),
+    (r"cfmatch\.geometry\.(\w+)\(\.\.\.\)", lambda m: f"cf_geometry({m[1].lower()!r})"),
     (r"\bat position (\d+(?:(?:, | and )\d+)*)", _rows),
     (r"\bcovariates=(?![\w\0])", "the formula"),
     (rf"(?<![\w.])({_FUNCTIONS})\((?=\)|fit)", r"cf_\1("),
@@ -67,6 +99,7 @@ _IN_MESSAGES: list[Rule] = [
     (r"\bNone\b(?! of )", "NULL"),
     (r"<NA>|\bnan\b|\bNaT\b", "NA"),
     (r"(?<![\w.])inf\b", "Inf"),
+    (rf"\bTimestamp\(({_HELD})\)", r"as.POSIXct(\1, 'UTC')"),
     (r"\b([a-z_0-9]+)=(?=\S)", r"\1 = "),
     (r"\bis a (DataFrame|Series|ndarray|dict|str)\b", "is of another kind"),
 ]
@@ -74,7 +107,7 @@ _IN_MESSAGES: list[Rule] = [
 
 def _respell(text: str, rules: list[Rule]) -> str:
     held: list[str] = []
-    text = _INSTALL.sub(r"Run install_cfmatch(source, extras = '\1').", text)
+    text = _INSTALL.sub(r"Run install_cfmatch('path/to/clone', extras = '\1').", text)
 
     def hold(found: re.Match[str]) -> str:
         held.append(found[0])

@@ -7,14 +7,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cfmatch._checks import require_between, require_flag
+from cfmatch._checks import require_between, require_choice, require_flag
 from cfmatch._types import Floats
 from cfmatch.cohort.identity import same_analysed_units
-from cfmatch.errors import InputError
+from cfmatch.errors import InputError, announce
 from cfmatch.geometry import Propensity
-from cfmatch.inference.variance import Estimate
+from cfmatch.geometry.propensity import Score
+from cfmatch.inference.variance import Estimate, log_ratio
 from cfmatch.report.matching import shaped_by
-from cfmatch.results import ArmsResult, Design, Representation, Result, TrialResult, arms_tables
+from cfmatch.results import (
+    ArmsResult,
+    Design,
+    Representation,
+    Result,
+    TrialResult,
+    arms_tables,
+    cautions,
+)
 from cfmatch.results.matches import Matches
 
 _MOST_CELLS = 50_000_000  # of a match.matrix, which is as wide as the largest tie
@@ -34,6 +43,47 @@ def coefficients(fit: Result | TrialResult | ArmsResult, level: float | None = N
     else:
         found, level = fit._headline[0], _level(level, fit._headline[1])
         table = pd.DataFrame([_row(found, level)])
+    return _as_in_broom(table)
+
+
+def ratios(
+    fit: Result | TrialResult | ArmsResult, measure: str, exponentiate: bool, level: float | None
+) -> pd.DataFrame:
+    """Return each effect as a ratio or its logarithm, in the order of `coefficients`."""
+    require_choice("measure", measure, ("risk_ratio", "odds_ratio"))
+    if isinstance(fit, TrialResult):
+        raise InputError("A trial's effect is a difference, and has no ratio to exponentiate.")
+    if isinstance(fit, ArmsResult):
+        level = _level(level, fit._level)
+        compared = [fit._scores.pair(*pair) for pair in arms_tables._contrasts(fit._scores.arms)]
+    else:
+        level = _level(level, fit._headline[1])
+        compared = [(fit._analysis.cohort, fit._analysis.headline)]
+    if not compared[0][0].binary:
+        raise InputError(
+            "The effect is a difference of means, not a logarithm, so there is nothing to "
+            "exponentiate. Only a 0/1 outcome has a risk ratio or an odds ratio."
+        )
+    logs = [log_ratio(cohort, scores, measure == "odds_ratio") for cohort, scores in compared]
+    table = _as_in_broom(pd.DataFrame([_row(each, level) for each in logs]))
+    if table["estimate"].isna().all():
+        raise InputError(
+            "An arm's estimated risk is 0 or 1, so this ratio does not exist. "
+            "Report the risk difference."
+        )
+    if exponentiate:
+        with np.errstate(over="ignore"):
+            for name in ("estimate", "conf.low", "conf.high"):
+                table[name] = np.exp(table[name])
+    return table.assign(measure=measure if exponentiate else f"log_{measure}")
+
+
+def term(fit: Result) -> str:
+    """Return the estimand that was asked for, whoever was left out."""
+    return fit._analysis.settings.estimand
+
+
+def _as_in_broom(table: pd.DataFrame) -> pd.DataFrame:
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = table["estimate"] / table["std_error"]
     table.insert(list(table).index("std_error") + 1, "statistic", statistic)
@@ -88,9 +138,12 @@ def _glance_result(fit: Result) -> dict[str, Any]:
 
 @glance.register
 def _glance_arms(fit: ArmsResult) -> dict[str, Any]:
+    contrasts = [fit._scores.difference(*pair) for pair in arms_tables._contrasts(fit._scores.arms)]
     return {
         "nobs": len(fit._scores.arms.received),
         "n.arms": len(fit.arms),
+        "estimand": fit.estimand,
+        "df": min(each.freedom for each in contrasts),
         "conf.level": fit._level,
     }
 
@@ -98,7 +151,12 @@ def _glance_arms(fit: ArmsResult) -> dict[str, Any]:
 @glance.register
 def _glance_trial(fit: TrialResult) -> dict[str, Any]:
     found, level = fit._headline
-    facts = {"target": fit.target, "df": found.freedom, "conf.level": level}
+    facts = {
+        "estimand": fit.estimand,
+        "target": fit.target,
+        "df": found.freedom,
+        "conf.level": level,
+    }
     return _sizes(fit._study.trial.arm) | facts
 
 
@@ -137,6 +195,8 @@ def matched_rows(fit: Result | Design, data: Any = None, by_set: bool = False) -
     require_flag("by_set", by_set)
     matches = _matches(fit, data)
     numbers = pd.DataFrame({"row": np.arange(matches.cohort.n_input) + 1})
+    if isinstance(fit, Result):
+        announce(cautions.of_matched_data(fit._analysis), stacklevel=1)
     return matches.data(numbers, by_set, "weight", "set").reset_index(drop=True)
 
 
@@ -172,6 +232,7 @@ def matchit(fit: Result | Design, data: Any = None) -> dict[str, Any]:
     parts: dict[str, Any] = {name: values[order] for name, values in units.items()}
     parts |= {"estimand": matches.estimand, "geometry": geometry.name, "k": rules.k}
     parts |= {"replace": matches.replace, "method": rules.method, "scale": rules.propensity_scale}
+    parts["logistic"] = isinstance(embedding.place, Score)
     # A match.matrix has rows for one arm alone, and its donors share equally.
     heads = order[matches.wanted[order] > 0]
     if matches.estimand != "ATE" and not sampled and len(heads) * found.count.max() <= _MOST_CELLS:

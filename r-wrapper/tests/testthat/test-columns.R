@@ -79,7 +79,7 @@ test_that("text in any known encoding is one text", {
 
 test_that("character columns get Python's checks, and factors are categories", {
   rows <- transform(people, visits = as.character(visits), sex = replace(sex, 1, "M"))
-  expect_refusal(fingerprint(rows), "with as.numeric() for example")
+  expect_refusal(fingerprint(rows), "with as.numeric(as.character(x)) for example")
   expect_refusal(fingerprint(rows), "say so: categorical = 'visits'.")
   expect_refusal(fingerprint(rows, treat ~ sex), "differ only in case")
   declared <- treat ~ factor(sex) + visits

@@ -16,13 +16,6 @@ test_that("errors speak R, and count rows from 1", {
   expect_refusal(cfmatch(mixed, people, re78), "Give a name in quotes")
 })
 
-test_that("the advice for a text outcome runs in R", {
-  data <- transform(people, y = ifelse(y > 8, "Yes", "No"))
-  said <- conditionMessage(expect_error(quick_fit(data = data), class = "cfmatch_input_error"))
-  code <- sub(".*otherwise: (.*)[?](.*)[?](.*)[.]$", "\\10\\21\\3", said)
-  expect_equal(unname(eval(str2lang(code))), as.double(people$y > 8))
-})
-
 test_that("the user's own names and values are not respelled", {
   rows <- people
   rows[["None k=1"]] <- ifelse(rows$treat == 1, "True", "at position 3 ['a']")

@@ -28,7 +28,7 @@ test_that("a loaded fit says that it cannot compute the formula's terms", {
 test_that("a report is spelled as in R, and holds R's notes", {
   twins <- study[c(1:100, 1:100), c("treat", "age", "score")]
   plan <- cf_design(treat ~ ., twins, replace = FALSE)
-  html <- readLines(cf_report(plan, withr::local_tempfile()), warn = FALSE)
+  html <- readLines(cf_report(plan, withr::local_tempfile(fileext = ".html")), warn = FALSE)
   expect_match(html, "make the design with `id`", all = FALSE)
   expect_match(html, "took age, score", all = FALSE)
 })

@@ -99,7 +99,7 @@ test_that("the views equal Python's", {
   expect_equal(unlist(hidden$bounds), unlist(from_python(py$sensitivity(rho = 0.5)$bounds)))
   expect_equal(nrow(hidden$benchmarks), 1)
   expect_output(print(hidden), "Robustness value")
-  expect_match(readLines(cf_report(fit, withr::local_tempfile()), 1), "html")
+  expect_match(readLines(cf_report(fit, withr::local_tempfile(fileext = ".html")), 1), "html")
 })
 
 test_that("subgroups may come from any column, and keep its type", {
@@ -129,9 +129,10 @@ test_that("the trial's views equal Python's", {
 })
 
 test_that("matched data are the user's own rows, in the user's own class", {
-  matched <- cf_matched_data(shared$fit)
+  expect_warning(matched <- cf_matched_data(shared$fit), class = "cfmatch_warning")
   expect_identical(matched[names(study)], study[rownames(matched), ])
-  expect_equal(matched$weight, from_python(shared$py$matched_data()$weight$tolist()))
+  reticulate::py_capture_output(theirs <- shared$py$matched_data())
+  expect_equal(matched$weight, from_python(theirs$weight$tolist()))
   pairs <- cf_matched_data(shared$design)
   expect_true(all(table(pairs$set, pairs$treat) == 1))
   expect_setequal(rownames(cf_matched_data(shared$design, study[240:1, ])), rownames(pairs))

@@ -61,7 +61,7 @@ test_that("a misread layout is refused with its cause", {
   expect_refusal(plan(data), "byte-order mark")
 })
 
-test_that("spelled numbers and dates are refused as text, and as factors where numbers are needed", {
+test_that("spelled numbers and dates are refused as text, and as factors that must be numbers", {
   sized <- c("covariate", "caliper", "outcome", "weights")
   numbers <- list(commas, prettyNum(points, big.mark = ","), paste0(points, "%"))
   for (v in numbers) refused(saved(v), "is not a number", uses = sized)

@@ -10,6 +10,28 @@ test_that("loading starts nothing, and the first call says what to run", {
 
 skip_if_not(cfmatch_available())
 
+test_that("the Python that the user asked reticulate for is the one that starts", {
+  python <- reticulate::py_exe()
+  venv <- dirname(dirname(python))
+  skip_if_not(reticulate::virtualenv_exists(venv))
+  # An empty environment under the name that install_cfmatch() uses, which must not win.
+  home <- withr::local_tempdir()
+  system2(python, c("-m", "venv", "--without-pip", shQuote(file.path(home, "r-cfmatch"))))
+  started <- function(request, home) {
+    in_new_r(function(request) {
+      Sys.unsetenv(c("RETICULATE_PYTHON", "VIRTUAL_ENV", "PYTHON_SESSION_INITIALIZED"))
+      eval(request)
+      said <- tryCatch(cf_design(am ~ hp, mtcars), cfmatch_install_error = conditionMessage)
+      if (is.character(said)) said else reticulate::py_exe()
+    }, list(request), env = c(callr::rcmd_safe_env(), WORKON_HOME = home))
+  }
+  expect_identical(started(bquote(reticulate::use_virtualenv(.(venv))), home), python)
+  expect_identical(started(bquote(reticulate::use_python(.(python), FALSE)), home), python)
+  # A Python that was asked for and lacks cfmatch is named, and is not replaced.
+  empty <- bquote(reticulate::use_virtualenv(.(file.path(home, "r-cfmatch"))))
+  expect_match(started(empty, withr::local_tempdir()), "r-cfmatch.*where cfmatch does not load")
+})
+
 test_that("a saved result predicts in a new process, where Ctrl-C stops a fit", {
   skip_on_os("windows")
   older <- function(age) age > 50
