@@ -7,6 +7,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import cfmatch
+from cfmatch.media import text
 from cfmatch.media.pretrained import Pretrained
 
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
@@ -29,7 +30,7 @@ def timed(step, function):
 table = patients(10_000)
 table["note"] += [f" Seen in room {row}." for row in table.index]
 with (
-    patch.object(Pretrained, "load", timed("loading", Pretrained.load)),
+    patch.object(text, "declared_reader", timed("loading", text.declared_reader)),
     patch.object(Pretrained, "run", timed("network", Pretrained.run)),
 ):
     fit = timed("total", cfmatch.match)(

@@ -36,6 +36,10 @@ def read(data, covariates=("age", "bmi", "race"), **roles):
     return Cohort.from_table(data, Roles("t", "y", covariates, **roles))
 
 
+def listed_names(encoder):
+    return [encoder.names[at] for at in encoder.as_listed.columns]
+
+
 def read_one(values, **roles):
     return read(table(v=values), "v", **roles)
 
@@ -317,7 +321,7 @@ def test_dropped_rows_are_reported():
     cohort = read(data.assign(y=data.y.mask(STEPS < 4)), missing="drop")
     assert_same(cohort, read(data[STEPS >= 4]))
     assert_array_equal(cohort.y, data.y[cohort.rows])
-    assert cohort.notes == ("Left out 4 rows where 'y' is missing.",)
+    assert cohort.notes == ("Left out 4 rows where 'y' is missing: 3 with t = 0, 1 with t = 1.",)
 
 
 def test_a_zero_weight_deletes_the_row_whatever_it_holds():
@@ -354,6 +358,7 @@ def test_a_missing_number_is_the_median_with_an_indicator():
         (cycle("\u00e9", "e\u0301", "a"), False, ["v=é"]),
         (cycle("18-24", "25-64", "65+"), False, ["v=18-24", "v=25-64", "v=65+"]),
         (cycle("5 mg", "10 mg"), False, ["v=5 mg"]),
+        (cycle(b"a", b"b "), False, ["v=b"]),
         (cycle("Jan", "May"), False, ["v=May"]),
         (cycle("AA", "Aa", "aa"), True, ["v=AA", "v=Aa", "v=aa"]),
         (cycle("AA", "Aa").astype("category"), False, ["v=Aa"]),
@@ -366,7 +371,7 @@ def test_a_missing_number_is_the_median_with_an_indicator():
 )
 def test_columns_are_encoded_under_the_users_names(values, declared, names):
     cohort = read_one(values, categorical=["v"] * declared)
-    assert list(cohort.encoder.names) == names
+    assert listed_names(cohort.encoder) == names
 
 
 @pytest.mark.parametrize(
@@ -395,7 +400,6 @@ def test_columns_are_encoded_under_the_users_names(values, declared, names):
         (cycle(dt.date(2020, 1, 1), 3), ["one type"]),
         (cycle(dt.datetime(2020, 1, 1), dt.datetime(2020, 1, 1, tzinfo=dt.UTC)), ["time zone"]),
         (cycle([1], [2]), ["nested"]),
-        (cycle(b"a", b"b"), ["one type"]),
         (STEPS * 1j, ["one type"]),
         (np.ones(N), ["constant"]),
     ],
@@ -440,7 +444,7 @@ def test_with_more_columns_than_rows_only_duplicates_go():
     wide = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 80)))
     wide[80] = 1 - 2 * wide[70]
     cohort = read(wide.join(table(30)), range(81))
-    assert cohort.encoder.names == tuple(map(str, range(80)))
+    assert listed_names(cohort.encoder) == list(map(str, range(80)))
 
 
 @pytest.mark.parametrize(
@@ -487,7 +491,8 @@ def test_new_rows_with_an_unseen_level_or_gap_are_flagged():
     x, unseen = encoder.transform(new)
     assert list(unseen) == [False, True, True, True]
     assert np.isfinite(x).all()
-    assert_allclose(x[0] * encoder.scale + encoder.center, [40, 20, 0, 0, 1], atol=1e-12)
+    values = x[0] * encoder.scale + encoder.center
+    assert_allclose(values[encoder.as_listed.columns], [40, 20, 0, 0, 1], atol=1e-12)
     assert encoder.transform(new[:0])[0].shape == (0, 5)
     with refused("'age'", "'old' is not a number"):
         encoder.transform(new.assign(age="old"))

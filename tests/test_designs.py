@@ -162,7 +162,7 @@ def test_rows_without_an_outcome_leave_their_matches(table, replace):
     fit = plan.analyze(table, "y", missing="drop", estimator="matching")
     pairs = plan.pairs.assign(gap=lambda p: table.y[p.id].values - table.y[p.match_id].values)
     assert fit.estimate == pytest.approx(pairs.dropna().groupby("id").gap.mean().mean())
-    assert (fit.estimand == "ATT") == (pairs.dropna().id.nunique() == table.dropna().t.sum())
+    assert f"the {pairs.dropna().id.nunique()} of {table.t.sum()} treated units" in fit.estimand
     assert (fit.units.status[::7] == "dropped").all()
 
 

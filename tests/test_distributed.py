@@ -243,7 +243,7 @@ def test_rare_levels_gaps_and_empty_partitions_survive_sampling(client):
         ours = cfmatch.design(data[data.order >= 750], **options)
     theirs = cfmatch.design(table[750:], **options)
     assert_same(ours.balance()[["smd_before"]], theirs.balance()[["smd_before"]])
-    assert ours._study.sample.cohort.encoder.names == theirs._matches.cohort.encoder.names
+    assert {*ours._study.sample.cohort.encoder.names} == {*theirs._matches.cohort.encoder.names}
     assert list(ours.units.compute().index) == list(range(750, 3000))
     result = ours.analyze(data[data.order >= 750], "y", folds=3)
     assert abs(result.estimate - (2 + table.a[table.t == 1].mean())) < 3 * result.std_error

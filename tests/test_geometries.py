@@ -238,7 +238,7 @@ def test_the_metric_gradient_is_right():
 )
 def test_stretch_weights_name_the_columns_that_matter(stretch):
     weights = stretch.embed(*linear_case()).learned
-    assert list(weights) == COVARIATES
+    assert sorted(weights) == COVARIATES
     assert sum(weights.values()) == pytest.approx(1)
     assert weights["d"] < 0.25 * min(weights["a"], weights["b"])
 

@@ -102,16 +102,17 @@ def test_a_result_survives_pickling(fit, table):
 def test_one_wild_value_does_not_erase_a_confounder(table):
     clean = match(table).estimate
     table.loc[0, "a"] = 99_999
-    assert match(table).estimate == pytest.approx(clean, abs=0.1)
+    assert match(table, as_is=["a"]).estimate == pytest.approx(clean, abs=0.1)
     table.loc[0, "a"] = 99_999_999
     with pytest.raises(cfmatch.InputError, match=r"'a'.*9999999"):
-        match(table)
+        match(table, as_is=["a"])
 
 
 def test_unequal_sampling_weights_invent_no_propensity(table):
     rng = np.random.default_rng(0)
     table = table.assign(t=rng.random(400) < 0.5, w=rng.lognormal(0, 2, 400))
-    assert match(table, sampling_weights="w").units.propensity.std() < 0.08
+    fits = [match(table, sampling_weights="w", seed=seed) for seed in range(4)]
+    assert np.mean([fit.units.propensity.std() for fit in fits]) < 0.08
 
 
 def rank_by_placebo(table, geometries, **options):

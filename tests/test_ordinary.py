@@ -128,11 +128,13 @@ def test_predictions_know_each_level_and_decline_one_that_an_arm_lacks(tmp_path)
     table = table[(table.site != "H4") | (table.treated == 0)]
     fit = cfmatch.match(table, **roles)
     new = pd.DataFrame({"x0": 0.0, "x1": 0.0, "site": ["H2", "H3", "H4", "new"]})
-    found = fit.predict(new)
+    with pytest.warns(CfmatchWarning, match="never saw 'new' in 'site'"):
+        found = fit.predict(new)
     assert found.cate[:2].tolist() == pytest.approx([1, 4], abs=0.8)
     assert found.status.tolist() == ["matched", "matched", "abstained", "abstained"]
     fit.save(tmp_path / "fit")
-    pd.testing.assert_frame_equal(cfmatch.load(tmp_path / "fit").predict(new), found)
+    with pytest.warns(CfmatchWarning, match="never saw"):
+        pd.testing.assert_frame_equal(cfmatch.load(tmp_path / "fit").predict(new), found)
 
 
 def test_a_factor_gives_one_answer_as_codes_and_as_indicators():
@@ -144,6 +146,7 @@ def test_a_factor_gives_one_answer_as_codes_and_as_indicators():
 
 
 @pytest.mark.parametrize("estimand", ["ATT", "ATE", "ATC"])
+@pytest.mark.filterwarnings("ignore:The matched arms still differ")
 def test_the_balance_of_many_levels_is_that_of_their_indicators(estimand):
     table = TABLES["sites"](1, 400, 60)[0]
     flags = pd.get_dummies(table.site, prefix="site", prefix_sep="=").astype(float)

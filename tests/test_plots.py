@@ -139,7 +139,9 @@ def test_balance_of_many_covariates_shows_the_worst_and_says_so():
     data["t"] = rng.random(300) < 0.3
     design = cfmatch.design(data, treatment="t", covariates=[*data][:60], geometry="euclidean")
     chart, left = design._chart(), design.balance().smd_matched.abs()
-    assert set(chart.y.names) == set(left.nlargest(25).index)
+    shape = np.abs(np.log(design.balance().variance_ratio_matched)) / 2
+    worst = np.maximum(np.maximum(left, shape), design.balance().ks_matched)
+    assert set(chart.y.names) == set(worst.nlargest(25).index)
     assert "25 of 60" in chart.subtitle
     points = table_of(chart, "Matched")
     assert tuple(points.y) == chart.y.ticks

@@ -174,7 +174,7 @@ class Leaky(LinearRegression):
     [
         ({"seed": 7, "folds": 3}, ["Seed 7", "in 3 folds.", "y out of fold", "tilted"], []),
         ({"k": 2, **BLIND}, ["k = 2", "no outcome shaped it", "Abadie"], ["out of fold"]),
-        ({"replace": False, **BLIND}, ["by matched set", "Rosenbaum's Γ"], ["Abadie", "tied"]),
+        ({"replace": False, **BLIND}, ["by matched set", "Rosenbaum's Gamma"], ["Abadie", "tied"]),
         ({"geometry": "occ_raw"}, ["own value included"], ["out of fold"]),
         ({"geometry": Stretch(model=Leaky())}, ["all units", "model = Leaky"], ["secret"]),
         ({"geometry": Coordinates(["m0"])}, ["'m0' as given"], ["no outcome shaped"]),
@@ -194,10 +194,11 @@ def test_the_methods_follow_the_options(options, said, unsaid, read):
 def test_an_analysed_design_shows_its_fingerprint_and_a_tiny_arm_its_models(table, read):
     table = pd.concat([table[table.t == 1].head(3), table[table.t == 0].head(20)])
     plan = cfmatch.design(table, treatment="t", covariates=COVARIATES, **BLIND)
-    text = read(plan.analyze(table, "y", propensity_model=LogisticRegression()), units=True).text
+    with pytest.raises(cfmatch.InputError, match="propensity_model needs at least 10"):
+        plan.analyze(table, "y", propensity_model=LogisticRegression())
+    text = read(plan.analyze(table, "y"), units=True).text
     assert plan.fingerprint in text
     assert "too small to cross-fit" in text
-    assert "LogisticRegression" not in text
     assert not re.search(r"\bnan\b", text)
 
 

@@ -108,12 +108,12 @@ def test_the_bound_holds_its_level_under_a_hidden_bias_of_that_size():
 
 
 def test_gamma_ignores_the_sign_the_units_and_which_arm_is_called_treated(table):
-    table["y"] = table.y.round(1)
-    expected = quick(table, k=2).sensitivity(benchmarks=[]).gamma
+    table["y"], plain = table.y.round(1), {"k": 2, "propensity_model": None}
+    expected = quick(table, **plain).sensitivity(benchmarks=[]).gamma
     assert expected > 2
     for fit in (
-        quick(table.assign(y=7 - table.y / 3), k=2),
-        quick(table.assign(t=1 - table.t), k=2, estimand="ATC"),
+        quick(table.assign(y=7 - table.y / 3), **plain),
+        quick(table.assign(t=1 - table.t), **plain, estimand="ATC"),
     ):
         assert fit.sensitivity(benchmarks=[]).gamma == pytest.approx(expected)
 

@@ -24,7 +24,7 @@ def test_new_rows_meet_the_fits_encoder_after_the_hub_moves_on(monkeypatch, tmp_
     head = ["1"]
 
     def encode(self, folder, notes, *_):
-        return np.array([[len(note) * int(folder.name)] for note in notes], np.float32)
+        return np.array([[len(note) * int(folder.name), 0] for note in notes], np.float32)
 
     monkeypatch.setattr(cfmatch.Text, "_encode", encode)
     monkeypatch.setattr(

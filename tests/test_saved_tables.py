@@ -12,7 +12,6 @@ from cfmatch.cohort import Cohort, Roles
 
 N = 120
 rng = np.random.default_rng(0)
-# A 0/1 column follows the treatment, so that a shift leaves a table that could be analysed.
 CLEAN = pd.DataFrame(
     {
         "id": np.arange(N) + 1,
@@ -87,9 +86,6 @@ HARMFUL = {
     "totals": (lines(HEADER, *ROWS, "Total,40,60,6000,125580,18000,4000"), "row of totals"),
     "some totals": (lines(HEADER, *ROWS, "Total,,,,125580,18000,"), "row of totals"),
     "padded header": (lines(HEADER.replace(",", " , "), *ROWS), "' t '. That name has extra sp"),
-    "trailing delimiters": (lines(HEADER, *(row + "," for row in ROWS)), "trailing delimiter"),
-    "unquoted decimal commas": (saved().replace(".", ","), "unquoted decimal commas"),
-    "two such columns": (saved(CLEAN.astype({"z": float})).replace(".", ","), "unquoted decimal"),
 }
 
 

@@ -71,6 +71,9 @@ def same_checks(first, second):
     same(*(each.sensitivity(benchmarks=["d", "b"]).benchmarks for each in (first, second)))
 
 
+TRAINED = ("prediction", "infonce", "mine", "autoencoder")
+
+
 def pretrain(**options):
     roles = {"covariates": SAMPLE.covariates, "surrogates": SAMPLE.surrogates, "outcome": "outcome"}
     return cfmatch.pretrain(SAMPLE.history(), **roles | {"method": "linear"} | options)
@@ -244,7 +247,7 @@ def test_unused_columns_are_not_saved_and_come_back_with_the_table(result):
     ],
 )
 def test_every_representation_is_saved_whole(method):
-    fresh = pretrain(method=method, epochs=1)
+    fresh = pretrain(method=method, **{"epochs": 1} if method in TRAINED else {})
     loaded, trial = again(fresh), SAMPLE.trial()
     assert str(fresh) == str(loaded)
     same(fresh.transform(trial), loaded.transform(trial))

@@ -236,8 +236,9 @@ def test_an_arm_without_events_is_not_called_safe():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda t: t.assign(x0=t.x0.mask(t.index == 0, -999)), "'x0' lies far outside"),
-        (lambda t: t.assign(s1=t.s1.mask(t.index == 0, 9999999)), "'s1' has a value"),
+        (lambda t: t.assign(x0=t.x0.mask(t.index == 0, -999)), "'x0' holds -999"),
+        (lambda t: t.assign(x0=t.x0.mask(t.index == 0, -500)), "'x0' lies far outside"),
+        (lambda t: t.assign(s1=t.s1.mask(t.index == 0, 5000000)), "'s1' has a value"),
         (lambda t: t.assign(s1=18 * t.s1), "'s1' is unlike the history's"),
     ],
 )

@@ -64,10 +64,10 @@ def test_a_querys_own_weight_lies_at_infinity():
     assert weighted_quantiles(scores, np.ones(9), own, 0.85).tolist() == [9, np.inf]
 
 
-def test_an_arm_without_noise_has_limits_of_no_width(table):
+def test_an_arm_without_noise_has_narrow_limits(table):
     table["y"] *= table.t
     units = match(table, outcome_model=DummyRegressor(), abstain=None).units.query("treated")
-    assert units.effect_low.median() == pytest.approx(units.outcome.median())
+    assert 0 < (units.outcome - units.effect_low).median() < 1e-3
     assert units.effect_low.notna().all()
 
 

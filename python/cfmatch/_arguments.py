@@ -6,6 +6,7 @@ from functools import wraps
 from inspect import Parameter, signature
 from typing import Any, ParamSpec, TypeVar
 
+from cfmatch._scope import ARGUMENTS
 from cfmatch.errors import InputError
 
 Given = ParamSpec("Given")
@@ -45,9 +46,11 @@ _ADVICE = {
 
 def _hint(name: str, taken: Collection[str]) -> str:
     name = name.replace(".", "_")
+    if name.lower() in ARGUMENTS:
+        return ARGUMENTS[name.lower()]
     if name in _ADVICE and _ADVICE[name][0] in taken:
         return _ADVICE[name][1]
-    close = [_OURS[name]] if _OURS.get(name) in taken else get_close_matches(name, taken, n=1)
+    close = [_OURS[name]] if _OURS.get(name) in taken else get_close_matches(name, taken, 1, 0.75)
     return f"Did you mean {close[0]}=?" if close else "See the help page."
 
 

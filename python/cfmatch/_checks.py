@@ -4,14 +4,17 @@ from collections.abc import Collection
 from difflib import get_close_matches
 from numbers import Integral, Real
 
+from cfmatch._scope import VALUES
 from cfmatch.errors import InputError
 
 
 def require_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not (isinstance(value, str) and value in choices):
         spellings = {choice.lower(): choice for choice in choices}
-        close = get_close_matches(str(value).lower(), spellings, n=1)
+        close = get_close_matches(given := str(value).lower(), spellings, n=1, cutoff=0.75)
         hint = f" Did you mean {spellings[close[0]]!r}?" if close else ""
+        if given in VALUES.get(name, ()):
+            hint = f" {VALUES[name][given]}"
         raise InputError(f"{name} is {value!r}. Use one of {', '.join(map(repr, choices))}.{hint}")
 
 

@@ -1,8 +1,10 @@
 """Writing a file whole or not at all."""
 
+import errno
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -27,13 +29,32 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     if not target.parent.is_dir():
         raise InputError(f"The folder {str(target.parent)!r} does not exist. Create it first.")
     draft = target.with_name(f".cfmatch-{os.urandom(8).hex()}.tmp")
+    mode = 0o600 if target.exists() else 0o666  # nobody may open it before it has its permissions
     try:
-        with draft.open("xb") as file:
-            if target.exists():  # a file that was kept private stays so
-                draft.chmod(target.stat().st_mode)
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            if target.exists():
+                _keep_access(target, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
+    except OSError as error:
+        if error.errno is None or error.filename not in (None, str(draft), draft):
+            raise
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _keep_access(target: Path, draft: Path) -> None:
+    """Let those read `draft` who could read `target`, and nobody else."""
+    if not os.access(target, os.W_OK):
+        raise OSError(errno.EACCES, "The file is read-only")
+    old, new = target.stat(), draft.stat()
+    if old.st_gid != new.st_gid:
+        os.chown(draft, -1, old.st_gid)
+    shutil.copystat(target, draft)
+    if old.st_uid != new.st_uid:
+        with suppress(PermissionError):  # only an administrator can give a file away
+            os.chown(draft, old.st_uid, -1)

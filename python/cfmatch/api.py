@@ -13,10 +13,10 @@ from cfmatch.cohort import Cohort, Roles
 from cfmatch.cohort.table import is_dask, snapshot
 from cfmatch.diagnostics.overlap import target_weights
 from cfmatch.distributed import DaskDesign, DaskResult
-from cfmatch.errors import InputError
+from cfmatch.errors import InputError, announce
 from cfmatch.geometry import NAMED, Blind, Geometry
 from cfmatch.learn import Workers, serial_blas
-from cfmatch.results import Design, Representation, Result
+from cfmatch.results import Design, Representation, Result, cautions
 from cfmatch.results.analysis import Analysis, learn
 from cfmatch.results.matches import Matches, require_matchable
 from cfmatch.results.settings import Settings
@@ -31,6 +31,7 @@ def match(
     covariates: Sequence[Hashable],
     treated: Any = None,
     categorical: Sequence[Hashable] = (),
+    as_is: Sequence[Hashable] = (),
     id: Hashable | None = None,
     missing: str = "error",
     estimand: str = "ATT",
@@ -41,7 +42,7 @@ def match(
     max_k: int = 30,
     epsilon: float | None = None,
     abstain: float | str | None = "auto",
-    replace: bool = True,
+    replace: bool | None = None,
     method: str = "nearest",
     exact: Sequence[Hashable] = (),
     caliper: Mapping[Hashable, Any] | None = None,
@@ -67,8 +68,10 @@ def match(
         covariates: Columns measured before treatment, by name or as `Text`, `Image` or `Series`.
         treated: The treated arm's label, unless the treatment is 0/1 or boolean.
         categorical: Numeric covariates that are categories.
+        as_is: Columns whose values are all real, though some look like codes, as 9999 does.
         id: A column of unique identifiers. Without it, ids are row positions.
-        missing: `"drop"` leaves out rows without a treatment or an outcome.
+        missing: `"drop"` leaves out rows without a treatment or an outcome. The effect is then
+            that on those who are left.
         estimand: `"ATT"`, `"ATE"`, `"ATC"` or `"ATO"`.
         level: The coverage of every interval.
         estimator: `"aipw"`, `"corrected"` or `"matching"`. By default AIPW for a geometry
@@ -78,16 +81,17 @@ def match(
         max_k: The most that `"auto"` and `"bound"` take, ties aside.
         epsilon: The largest error of the learned distance, if it is known.
         abstain: `"auto"`, the largest tolerated `rmse`, or `None` to answer for every unit.
-        replace: Whether a donor may serve several units.
+        replace: Whether a donor may serve several units. By default it may, unless `"optimal"`.
         method: `"nearest"`, or `"optimal"` for the least total distance without replacement.
         exact: Columns on which every pair must agree.
         caliper: `{column: width}`: the largest difference in a pair, in the column's own units.
-        propensity_caliper: The same for the logistic score, in its standard deviations.
+        propensity_caliper: The same for the propensity score, in its standard deviations.
         propensity_scale: Whether that score is a `"probability"` (the default) or a `"logit"`.
         sampling_weights: A column of weights; only their ratios matter.
         cluster: A column that groups dependent rows.
         outcome_model: A scikit-learn estimator, cloned and fitted per arm.
-        propensity_model: An estimator, a column of known probabilities, or one probability.
+        propensity_model: An estimator, a column of known probabilities, or one probability. It
+            also gives the score of the `"propensity"` geometry and of `propensity_caliper`.
         folds: Folds of the cross-fit.
         repeats: Cross-fits to average; by default more on small samples.
         seed: Fixes the folds and the learners.
@@ -102,7 +106,7 @@ def match(
             return cast(Result, DaskResult._of(data, roles, settings))
         cohort, settings = prepare(**options)
         embedding = None
-        if isinstance(settings.geometry, Blind):
+        if isinstance(settings.geometry, Blind) and not settings.rules.own_score:
             embedding = settings.geometry.embed_blind(cohort, settings.learning)
             require_matchable(cohort, settings, embedding)
         nuisances = learn(cohort, settings)
@@ -121,12 +125,13 @@ def design(
     covariates: Sequence[Hashable],
     treated: Any = None,
     categorical: Sequence[Hashable] = (),
+    as_is: Sequence[Hashable] = (),
     id: Hashable | None = None,
     missing: str = "error",
     estimand: str = "ATT",
     geometry: str | Geometry | Representation = "propensity",
     k: int | str = "auto",
-    replace: bool = True,
+    replace: bool | None = None,
     method: str = "nearest",
     exact: Sequence[Hashable] = (),
     caliper: Mapping[Hashable, Any] | None = None,
@@ -134,6 +139,7 @@ def design(
     propensity_scale: str | None = None,
     sampling_weights: Hashable | None = None,
     cluster: Hashable | None = None,
+    propensity_model: Any = None,
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -154,6 +160,11 @@ def design(
             )
         if estimand == "ATO":
             raise InputError("The ATO's weights come from fitted models. Use cfmatch.match for it.")
+        if propensity_model is not None and not settings.rules.own_score:
+            raise InputError(
+                "A design reads propensity_model= only under geometry='propensity' or "
+                "propensity_caliper=. For the weights of AIPW, give it to analyze()."
+            )
         if is_dask(data):
             roles = _roles(given, settings.geometry.columns)
             return cast(Design, DaskDesign._of(data, roles, settings))
@@ -163,7 +174,8 @@ def design(
             cohort, settings, embedding, target_weights(cohort, np.empty(0), estimand)
         )
         matches.announce_drops()
-        return Design(matches, settings, embedding, snapshot(data))
+        announce(found := cautions.of_matches(matches), stacklevel=3)
+        return Design(matches, settings, embedding, snapshot(data), found)
 
 
 def prepare(
@@ -206,6 +218,7 @@ def _roles(
         given.exact,
         tuple(given.caliper or ()),
         as_codes=as_codes,
+        as_is=given.as_is,
     )
     if is_dask(given.data):
         roles.refuse_media("on a Dask table")

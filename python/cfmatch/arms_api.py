@@ -8,17 +8,18 @@ from cfmatch._arguments import known_arguments
 from cfmatch.cohort import Roles
 from cfmatch.cohort.arms import Arms
 from cfmatch.diagnostics.arms import require_common_support
-from cfmatch.errors import InputError
+from cfmatch.errors import InputError, announce
 from cfmatch.geometry import Auto, Embedding
 from cfmatch.geometry.arms import join_arms
 from cfmatch.inference.arms import ArmScores
 from cfmatch.learn import Learning, Workers, serial_blas
 from cfmatch.learn.arms import fit_arms
+from cfmatch.learn.estimators import require_weights_reach
 from cfmatch.neighbors import Points, Rules
 from cfmatch.results import cautions
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.arms_result import ArmsResult
-from cfmatch.results.settings import Settings
+from cfmatch.results.settings import Settings, require_max_k_acts
 
 
 @known_arguments
@@ -30,6 +31,7 @@ def match_arms(
     outcome: Hashable,
     covariates: Sequence[Hashable],
     categorical: Sequence[Hashable] = (),
+    as_is: Sequence[Hashable] = (),
     id: Hashable | None = None,
     missing: str = "error",
     level: float = 0.95,
@@ -84,7 +86,11 @@ def match_arms(
         sampling_weights,
         cluster,
         as_codes=settings.reads_codes,
+        as_is=as_is,
     )
+    require_max_k_acts(k, max_k)
+    if sampling_weights is not None:
+        require_weights_reach(outcome_model=outcome_model, propensity_model=propensity_model)
     roles.refuse_media("in match_arms")
     with serial_blas():
         arms = Arms.from_table(data, roles, control, known, learning.smallest_arm)
@@ -98,5 +104,5 @@ def match_arms(
             for (cohort, own), part in zip(fitted, parts, strict=True)
         )
         scores = ArmScores.of(arms, nuisances)
-        cautions.announce(found := cautions.of_arms(scores, nuisances), stacklevel=3)
+        announce(found := cautions.of_arms(scores, nuisances), stacklevel=3)
         return ArmsResult(scores, analyses, found)

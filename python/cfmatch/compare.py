@@ -35,7 +35,8 @@ QUICK_GEOMETRIES = (
     "mahalanobis",
     "propensity",
 )
-_RULES = ("replace", "method", "exact", "caliper", "propensity_caliper")
+_RULES = ("replace", "method", "exact", "caliper", "propensity_caliper", "propensity_scale")
+_OF_ESTIMATES = ("level", "estimator", "abstain", "epsilon", "max_k")
 
 
 def evaluate(
@@ -97,6 +98,9 @@ def compare_geometries(
     require_whole("k", k, 1)
     if ruled := [name for name in _RULES if name in options]:
         raise InputError(f"Geometries are compared without matching rules. Leave out {ruled[0]}=.")
+    truthless = ("estimand",) * all(values is None for values in (mu0, mu1, y0, y1))
+    if idle := [name for name in (*_OF_ESTIMATES, *truthless) if name in options]:
+        raise InputError(f"No effect is estimated in this comparison. Leave out {idle[0]}=.")
     candidates = _by_label(geometries)
     columns = list(dict.fromkeys(name for each in candidates.values() for name in each.columns))
     for geometry in candidates.values():

@@ -1,5 +1,8 @@
 """The errors and warnings that cfmatch raises."""
 
+import warnings
+from collections.abc import Iterable
+
 
 class CfmatchError(Exception):
     """The base of every error that cfmatch raises on purpose."""
@@ -15,3 +18,8 @@ class OverlapError(CfmatchError):
 
 class CfmatchWarning(UserWarning):
     """The answer stands, but means something other than what was asked for."""
+
+
+def announce(cautions: Iterable[str], stacklevel: int) -> None:
+    for caution in cautions:
+        warnings.warn(caution, CfmatchWarning, stacklevel=stacklevel + 1)

@@ -8,10 +8,13 @@ import numpy as np
 from cfmatch._arguments import known_arguments
 from cfmatch._checks import require_between, require_choice, require_weight, require_whole
 from cfmatch.cohort.history import History
+from cfmatch.cohort.roles import as_names
 from cfmatch.cohort.trial import Trial
+from cfmatch.diagnostics.repeats import repeated_rows
 from cfmatch.encoders import require_device
-from cfmatch.errors import CfmatchError, InputError
+from cfmatch.errors import CfmatchError, InputError, announce
 from cfmatch.learn import Workers, serial_blas
+from cfmatch.results.cautions import of_estimate
 from cfmatch.results.representation import Representation
 from cfmatch.results.trial_result import TrialResult
 from cfmatch.trial.index import INDEXES
@@ -20,7 +23,8 @@ from cfmatch.trial.pretraining import METHODS, fit_history
 from cfmatch.trial.recipe import Effort
 from cfmatch.trial.study import Study
 
-_NEED_TORCH = ("auto", "prediction", "infonce", "mine", "autoencoder")
+_WEIGH_SURROGATES = ("prediction", "infonce", "mine")
+_NEED_TORCH = ("auto", *_WEIGH_SURROGATES, "autoencoder")
 
 
 @known_arguments
@@ -34,6 +38,7 @@ def pretrain(
     dim: int | str = "auto",
     index: str = "linear",
     categorical: Sequence[Hashable] = (),
+    as_is: Sequence[Hashable] = (),
     missing: str = "error",
     surrogate_weight: float = 2.0,
     epochs: int | None = None,
@@ -54,6 +59,7 @@ def pretrain(
         dim: The most numbers in φ. `"auto"` lets held-out rows choose; 10 for the paper's methods.
         index: `"linear"`, which extrapolates; the paper's `"forest"`; or `"covariates"`, its h(X).
         categorical: Numeric covariates that are categories.
+        as_is: Columns whose values are all real, though some look like codes, as 9999 does.
         missing: `"drop"` leaves out rows without the outcome.
         surrogate_weight: λ of the paper's encoders.
         epochs: The most that they train for; 200 by default.
@@ -70,6 +76,14 @@ def pretrain(
     for name, value in (("dim", size), ("epochs", epochs), ("threads", threads)):
         if value is not None:
             require_whole(name, value, 1)
+    for name, given, methods in (
+        ("surrogate_weight", surrogate_weight != 2, _WEIGH_SURROGATES),
+        ("epochs", epochs is not None, (*_WEIGH_SURROGATES, "autoencoder")),
+        ("device", device != "cpu", _NEED_TORCH),
+        ("dim", size is not None, [each for each in METHODS if each != "raw"]),
+    ):
+        if given and method not in methods:
+            raise InputError(f"method={method!r} has no use for {name}=. Leave it out.")
     if method in _NEED_TORCH:
         try:
             require_device(device)
@@ -88,6 +102,7 @@ def pretrain(
             outcome,
             categorical,
             missing,
+            as_names("as_is", as_is),
             threads,
             effort.workers.shown,
         )
@@ -107,6 +122,7 @@ def trial_cate(
     learner: Any = "auto",
     strata: Hashable | Sequence[Hashable] | None = None,
     treated: Any = None,
+    as_is: Sequence[Hashable] = (),
     missing: str = "error",
     level: float = 0.95,
     seed: int = 0,
@@ -123,6 +139,7 @@ def trial_cate(
         learner: `"auto"`; EconML's `"dml"`, `"x"` or `"dr"`; or an unfitted EconML estimator.
         strata: The columns within which treatment was randomised.
         treated: The treated arm's label, unless the treatment is 0/1 or boolean.
+        as_is: Columns whose values are all real, though they look like codes or another unit.
         missing: `"drop"` leaves out rows without a treatment or an outcome.
         level: The coverage of every interval.
         seed: Fixes the folds of `targeting` and of an EconML learner.
@@ -140,9 +157,22 @@ def trial_cate(
         outcome = model.schema.outcome
     with serial_blas():
         read = Trial.from_table(
-            trial, model.schema, treatment, treated, outcome, strata, target != "index", missing
+            trial,
+            model.schema,
+            treatment,
+            treated,
+            outcome,
+            strata,
+            target != "index",
+            missing,
+            as_names("as_is", as_is),
         )
-        study = Study(model, read, read.y is None, learner, seed)
+        study = Study(model, read, read.y is None, learner, seed, pads_forest=True)
         if study.on_index and read.s is None:
-            raise InputError(" ".join(["The index needs every surrogate.", *read.notes]))
-        return TrialResult(study, study.fit(np.ones(len(read.arm), dtype=bool)), level)
+            raise InputError(
+                " ".join(["The index needs every surrogate.", *read.cautions, *read.notes])
+            )
+        changes = (read.x[1:] != read.x[:-1]).any(axis=1)
+        found = (*read.cautions, *repeated_rows(changes, read.arm, study.target))
+        announce(found := (*found, *of_estimate(study.average())), stacklevel=3)
+        return TrialResult(study, study.fit(np.ones(len(read.arm), dtype=bool)), level, found)

@@ -1,5 +1,6 @@
 """A treatment with several arms, as one cohort per arm: that arm against the rest."""
 
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cfmatch._scope import DOSES
 from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort import units
 from cfmatch.cohort.coding import Covariate
@@ -43,8 +45,8 @@ class Arms:
         """`known` gives probabilities by label. Every arm needs `fewest` units."""
         names = [each for each in (known or {}).values() if isinstance(each, str)]
         roles = replace(roles, coordinates=tuple(dict.fromkeys(names)))
-        table = Table.read_whole(data, roles.used)
-        columns, notes = units.select_units(table.columns, roles)
+        table = Table.read(data, roles.used)
+        columns, left_out = units.select_units(table.columns, roles)
         treatment = columns[roles.treatment]
         codes, labels = _read_arms(treatment, control, fewest)
         chances = () if known is None else _by_arm(known, labels)
@@ -59,13 +61,16 @@ class Arms:
         order = np.lexsort((number[codes[at]], cohort.twin_group))
         at, given = at[order], np.argsort(number)
         received = number[codes[at]]
-        left_out = [note for note in cohort.notes if note.startswith("Left out")]
+        # The cohort's other notes speak of the control against the rest.
+        redundant = [note for note in cohort.notes if re.match(r"Left out \S+ covariate", note)]
+        notes = [*units.noted(left_out), *units.outcome_notes(columns[roles.outcome])]
         shared: dict[str, Any] = {
             name: getattr(cohort, name)[order]
             for name in ("y", "weights", "cluster", "coordinates", "rows")
             if getattr(cohort, name) is not None
         }
-        shared["notes"] = tuple(dict.fromkeys([*notes, *left_out, *lonely_notes]))
+        shared["notes"] = tuple(dict.fromkeys([*notes, *redundant, *lonely_notes]))
+        shared |= {"named_rank": None, "named_cluster": None}
         propensities = read_known(chances, columns, len(codes))
         cohorts = [
             replace(
@@ -118,7 +123,8 @@ def _read_arms(column: pd.Series, control: object, fewest: int) -> tuple[Ints, l
     if len(order) > MAX_ARMS:
         raise InputError(
             f"{holds}: {len(order):,} values, and the limit is {MAX_ARMS} arms. If it is a dose or "
-            "another measurement, cut it into a few bands first, with pandas.cut for example."
+            "another measurement, cut it into a few bands first, with pandas.cut for example. "
+            f"{DOSES}"
         )
     if control is None or label_key(control) not in spelled:
         raise InputError(f"{holds}, but not control={control!r}. Pass one of those.")

@@ -8,7 +8,6 @@ import pandas as pd
 
 from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort.levels import Levels, read_levels
-from cfmatch.cohort.misread import refuse_packed_dates
 from cfmatch.cohort.numbers import Numbers, numbers_if_any, read_numbers
 from cfmatch.cohort.text import read_text
 from cfmatch.cohort.vectors import VectorCoding
@@ -105,6 +104,7 @@ class LevelCoding:
 
     name: Hashable
     levels: tuple[str | None, ...]  # None, last, stands for missing
+    places: tuple[int, ...] = ()  # of the levels among the columns, if not in that order
 
     @classmethod
     def learn(cls, name: Hashable, levels: Levels) -> "LevelCoding":
@@ -121,7 +121,12 @@ class LevelCoding:
     @property
     def names(self) -> list[str]:
         # With every level kept, none is singled out as the reference.
-        return self.level_names[len(self.levels) <= 2 :]
+        names = self.level_names
+        return [names[level] for level in np.argsort(self._places)][len(names) <= 2 :]
+
+    @property
+    def _places(self) -> Ints:
+        return np.array(self.places or range(len(self.levels)))
 
     @property
     def units(self) -> list[tuple[float, float]]:
@@ -137,7 +142,7 @@ class LevelCoding:
         return np.array(known, dtype=np.int32)[levels.codes]
 
     def write(self, codes: np.ndarray, out: Floats) -> None:
-        out[:] = codes == np.arange(len(self.levels) - len(out), len(self.levels))[:, None]
+        out[:] = codes == np.argsort(self._places)[len(self.levels) - len(out) :, None]
 
     def features(self, column: pd.Series) -> Iterator[tuple[str, Floats]]:
         codes, _ = self.read(column)
@@ -158,7 +163,7 @@ class CodeCoding(LevelCoding):
         return [(0.0, len(self.levels) - 1.0)]
 
     def write(self, codes: np.ndarray, out: Floats) -> None:
-        out[0] = codes / (len(self.levels) - 1)
+        out[0] = np.append(self._places, -1)[codes] / (len(self.levels) - 1)
 
 
 Coding = NumberCoding | LevelCoding | VectorCoding
@@ -189,8 +194,6 @@ class Covariate:
         if categorical or isinstance(column.dtype, pd.CategoricalDtype):
             levels = read_levels(column)
         elif (numbers := numbers_if_any(column)) is not None:
-            if numbers.per_unit == 1:
-                refuse_packed_dates(name, numbers.values)
             return cls(NumberCoding.learn(name, numbers), numbers.values)
         else:
             levels = read_text(column)

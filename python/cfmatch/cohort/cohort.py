@@ -10,11 +10,12 @@ import pandas as pd
 
 from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort import units
+from cfmatch.cohort.codes import refuse_codes
 from cfmatch.cohort.coding import Covariate
 from cfmatch.cohort.encoder import Blocks, Encoder, blocks_of
 from cfmatch.cohort.factors import Factor, factors_of, is_nested
 from cfmatch.cohort.matrix import build_matrix
-from cfmatch.cohort.order import Hashes, canonical_order, number_clusters
+from cfmatch.cohort.order import Ties
 from cfmatch.cohort.roles import Roles
 from cfmatch.cohort.separation import refuse_outcome_copy
 from cfmatch.cohort.strata import read_strata
@@ -23,7 +24,7 @@ from cfmatch.cohort.wording import listed
 
 _PER_UNIT = (
     *("x", "arm", "y", "weights", "cluster", "propensity", "coordinates"),
-    *("strata", "calipers", "one_arm_level", "rows"),
+    *("strata", "calipers", "one_arm_level", "rows", "named_rank", "named_cluster"),
 )
 
 
@@ -52,6 +53,11 @@ class Cohort:
     notes: tuple[str, ...]
     encoder: Encoder
     covariates: pd.DataFrame
+    lost: units.Lost = (0, 0, 0)
+    caliper_slack: tuple[float, ...] = ()
+    # Each unit's place and cluster when levels are ordered by name, if that differs.
+    named_rank: Ints | None = None
+    named_cluster: Ints | None = None
 
     def __post_init__(self) -> None:
         for value in (*vars(self).values(), *vars(self.encoder).values()):
@@ -63,7 +69,7 @@ class Cohort:
         cls, data: Any, roles: Roles, threads: int | None = 1, progress: bool = False
     ) -> "Cohort":
         """Check a pandas, polars or Arrow table, and put its units in canonical order."""
-        table = Table.read_whole(data, roles.used)
+        table = Table.read(data, roles.used)
         # The working arrays are freed before the covariates are copied.
         fields = _read_units(table, roles, threads, progress)
         n_input, covariate_names = len(table.index), fields["roles"].covariates
@@ -81,7 +87,7 @@ class Cohort:
             covariates=covariates,
         )
 
-    def take(self, units: Bools) -> "Cohort":
+    def take(self, units: Bools | Ints) -> "Cohort":
         """Some of the units, encoded as before."""
         parts = {name: getattr(self, name) for name in _PER_UNIT}
         return replace(self, **{n: v[units] for n, v in parts.items() if v is not None})
@@ -139,7 +145,10 @@ def _cluster_as_category(roles: Roles, cluster: Ints, arm: Bools) -> Roles:
 
 
 def _read_units(table: Table, roles: Roles, threads: int | None, progress: bool) -> dict[str, Any]:
-    columns, notes = units.select_units(table.columns, roles)
+    columns, left_out = units.select_units(table.columns, roles)
+    notes = units.noted(left_out)
+    if roles.outcome is not None:
+        notes += units.outcome_notes(columns[roles.outcome])
 
     def optional(name: Hashable | None, read: Callable[[pd.Series], Any]) -> Any:
         return None if name is None else read(columns[name])
@@ -153,14 +162,11 @@ def _read_units(table: Table, roles: Roles, threads: int | None, progress: bool)
         units.refuse_few_clusters(cluster, arm, roles.cluster)
         roles = _cluster_as_category(roles, cluster, arm)
     coordinates = [units.read_complete(columns[name]) for name in roles.coordinates]
-    strata = read_strata(columns, roles, arm)
-    roles, given = strata.roles, (strata.codes, y, weights, propensity, *coordinates)
-    keys = [key for key in (arm, *given) if key is not None]
-
-    def sort(hashes: Hashes) -> Ints:
-        last = [] if cluster is None else [number_clusters(cluster, hashes, keys)]
-        return canonical_order(hashes, keys + last, columns.get(roles.id))
-
+    strata, listed_names = read_strata(columns, roles, arm), roles.covariates
+    refuse_codes(columns, roles.measured, roles.as_is, roles.outcome)
+    roles, given = strata.roles, (y, weights, propensity, *coordinates)
+    keys = [key for key in given if key is not None]
+    ties = Ties(arm, strata.codes, bool(strata.fine), keys, cluster, columns.get(roles.id))
     media = {each.column: each for each in roles.media}
     covariates = [
         Covariate.embed(media[name], columns[name], threads, progress)
@@ -170,8 +176,15 @@ def _read_units(table: Table, roles: Roles, threads: int | None, progress: bool)
         else Covariate.read(name, columns[name], name in roles.categorical, roles.as_codes)
         for name in roles.covariates
     ]
-    matrix = build_matrix(covariates, arm, sort, threads)
-    order = matrix.order
+    added = [name for name in roles.covariates if name not in listed_names]
+    matrix = build_matrix(covariates, arm, ties.order, threads, added)
+    order, named = matrix.order, {}
+    if strata.fine or matrix.named_hashes is not matrix.hashes:
+        by_name, rank = replace(ties, renumber=False), np.empty_like(order)
+        rank[by_name.order(matrix.named_hashes)] = np.arange(len(order))
+        named["named_rank"] = rank[order]
+        if cluster is not None:
+            named["named_cluster"] = by_name.clusters(matrix.named_hashes)[order]
     if media:
         notes.append(
             f"Only what the rows teach about {listed(media)} is adjusted for. What they miss "
@@ -187,17 +200,18 @@ def _read_units(table: Table, roles: Roles, threads: int | None, progress: bool)
         "y": np.full(len(arm), np.nan) if y is None else y[order],
         "binary": y is not None and bool(((y == 0) | (y == 1)).all()),
         "weights": weights / weights.mean(),
-        "cluster": None
-        if cluster is None
-        else number_clusters(cluster, matrix.hashes, keys)[order],
+        "cluster": None if cluster is None else ties.clusters(matrix.hashes)[order],
         "propensity": None if propensity is None else propensity[order],
         "coordinates": np.column_stack([np.empty((len(arm), 0)), *coordinates])[order],
         "strata": None if strata.codes is None else strata.codes[order],
         "calipers": strata.calipers[order],
+        "caliper_slack": strata.slack,
         "roles": roles,
         "one_arm_level": matrix.one_arm_level,
         "rows": columns[roles.treatment].index.to_numpy()[order],
         "labels": labels,
         "notes": (*notes, *matrix.notes),
         "encoder": matrix.encoder,
+        "lost": units.lost_by_arm(left_out, labels),
+        **named,
     }

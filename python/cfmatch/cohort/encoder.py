@@ -1,17 +1,20 @@
 """Covariates to a standardised matrix, for the cohort and for new rows."""
 
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from cfmatch._types import Bools, Floats, Ints
-from cfmatch.cohort.coding import Coding, Covariate
+from cfmatch.cohort.coding import Coding, Covariate, LevelCoding
+from cfmatch.cohort.levels import read_levels
 from cfmatch.cohort.table import Columns, Table
 from cfmatch.cohort.threads import in_threads
 from cfmatch.cohort.vectors import VectorCoding
-from cfmatch.errors import InputError
+from cfmatch.cohort.wording import counted, listed
+from cfmatch.errors import CfmatchWarning, InputError
 
 Blocks = tuple[tuple[int, int], ...]  # where each embedding starts and stops in x
 
@@ -21,14 +24,25 @@ _BLOCK_CELLS = 2**17  # a block that stays in cache
 
 
 @dataclass(frozen=True, eq=False)
+class Layout:
+    """The columns of a matrix in another order, and with other signs."""
+
+    columns: Ints
+    signs: Floats
+
+    def __call__(self, x: Floats) -> Floats:
+        return x[:, self.columns] * self.signs
+
+
+@dataclass(frozen=True, eq=False)
 class Encoder:
     """`x * scale + center` is in the user's units, under `names`."""
 
     codings: tuple[Coding, ...]  # of every covariate, redundant ones too
-    kept: tuple[Coding, ...]
+    kept: tuple[Coding, ...]  # in canonical order
     columns: Bools  # which of the kept covariates' columns are in x
     mean: Floats  # of those columns, as coded
-    sd: Floats
+    sd: Floats  # negative where that puts the rarer of two values on top
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -49,14 +63,49 @@ class Encoder:
         """Each embedded covariate that varies, and its first column."""
         return embedded(self.kept, self.columns)
 
+    @property
+    def threads(self) -> int | None:
+        """The most threads that the embedded covariates were given; 1 if there are none."""
+        return next((c.threads for c in self.codings if isinstance(c, VectorCoding)), 1)
+
     def spans(self) -> Iterator[tuple[Coding, slice]]:
         """Yield each kept covariate and its columns of `x`."""
         edges = np.r_[0, np.cumsum(self.columns)][np.cumsum([0, *map(_width, self.kept)])].tolist()
         return zip(self.kept, map(slice, edges, edges[1:]), strict=True)
 
+    @property
+    def as_listed(self) -> "Layout":
+        """The way from `x` to the columns as the user listed them, with levels sorted by name."""
+        found = {coding.name: (coding, np.arange(at.start, at.stop)) for coding, at in self.spans()}
+        parts = [
+            at[list(coding.places)] if type(coding) is LevelCoding and coding.places else at
+            for coding, at in (found[each.name] for each in self.codings if each.name in found)
+        ]
+        columns = np.concatenate(parts)
+        return Layout(columns, np.sign(self.sd[columns]))
+
     def transform(self, table: Any) -> tuple[Floats, Bools]:
-        """Encode new rows, flagging those with a level or a gap that the cohort never had."""
-        return self.encode_columns(Table.read(table, [c.name for c in self.codings]).columns)
+        """Encode new rows. Flag, and warn of, any level or gap that the cohort never had."""
+        columns = Table.read(table, [coding.name for coding in self.codings]).columns
+        x, unseen = self.encode_columns(columns)
+        if unseen.any():
+            found = "; ".join(f"{v} in {name!r}" for name, v in self.unseen(columns).items())
+            problem = f"{counted(unseen.sum())} of {len(x):,} cannot be trusted: the fit never saw"
+            warnings.warn(f"{problem} {found}.", CfmatchWarning, stacklevel=5)
+        return x, unseen
+
+    def unseen(self, columns: Columns) -> dict[Hashable, str]:
+        """Return, by covariate, the values in `columns` that the cohort never had."""
+        found: dict[Hashable, str] = {}
+        for coding in self.codings:
+            if isinstance(coding, VectorCoding):  # reading it would run the encoder again
+                gaps = not coding.has_missing and columns[coding.name].isna().any()
+                found |= {coding.name: "a gap"} if gaps else {}
+            elif (new := coding.read(columns[coding.name])[1]).any():
+                levels = read_levels(columns[coding.name][new])
+                words = [listed(levels.names), "a gap" * bool(levels.missing.any())]
+                found[coding.name] = " or ".join(filter(None, words))
+        return found or {c.name: "a gap or unreadable text" for c in self.codings if isinstance(c, VectorCoding)}
 
     def encode_columns(self, columns: Columns) -> tuple[Floats, Bools]:
         unseen = np.zeros(len(columns[self.codings[0].name]), dtype=bool)
@@ -119,8 +168,8 @@ def encode(
     return x
 
 
-def standardize(x: Floats, wholes: Blocks = ()) -> tuple[Floats, Floats]:
-    """Give every column mean 0 and SD 1 in place, and return what they were.
+def standardize(x: Floats, signs: Floats, wholes: Blocks = ()) -> tuple[Floats, Floats]:
+    """Give every column mean 0 and SD 1 in place, and return what they were, times `signs`.
 
     Each of `wholes` gets a total variance of 1 instead, and so weighs as much as one column.
     """
@@ -132,6 +181,7 @@ def standardize(x: Floats, wholes: Blocks = ()) -> tuple[Floats, Floats]:
     sd = np.sqrt(squares / len(x))
     for start, stop in wholes:
         sd[start:stop] = np.sqrt(squares[start:stop].sum() / len(x))
+    sd *= signs
     x /= sd
     return np.asarray(mean), sd
 

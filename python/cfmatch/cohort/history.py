@@ -8,6 +8,7 @@ import numpy as np
 
 from cfmatch._types import Bools, Floats
 from cfmatch.cohort import units
+from cfmatch.cohort.codes import refuse_codes
 from cfmatch.cohort.coding import Covariate
 from cfmatch.cohort.encoder import Encoder
 from cfmatch.cohort.matrix import build_matrix
@@ -68,6 +69,7 @@ class History:
         outcome: Hashable,
         categorical: Sequence[Hashable],
         missing: str,
+        as_is: Sequence[Hashable],
         threads: int | None = None,
         progress: bool = False,
     ) -> "History":
@@ -75,9 +77,10 @@ class History:
         _refuse_clashes(split_media(covariates)[0], names, outcome)
         # The outcome decides which rows count, as a treatment does elsewhere.
         roles = Roles(outcome, None, covariates, categorical=categorical, missing=missing)
-        table = Table.read_whole(data, [*roles.used, *names])
-        columns, notes = units.select_units(table.columns, roles)
-        y = units.read_outcome(columns[outcome])
+        table = Table.read(data, [*roles.used, *names])
+        columns, left_out = units.select_units(table.columns, roles)
+        y, notes = units.read_outcome(columns[outcome]), units.noted(left_out)
+        refuse_codes(columns, [outcome, *names, *roles.measured], as_is, outcome)
         if len(y) < _FEWEST_ROWS:
             raise InputError(f"The history has {len(y)} rows. It needs at least {_FEWEST_ROWS}.")
         responses = np.column_stack([*(_read_surrogate(columns, name) for name in names), y])

@@ -1,21 +1,37 @@
 """Whether a table holds the units that a design was made on."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
-from cfmatch._types import Floats
+from cfmatch._types import Floats, Ints
+from cfmatch.cohort.coding import LevelCoding
 from cfmatch.cohort.cohort import Cohort
 from cfmatch.cohort.outcome import with_outcome
 from cfmatch.cohort.wording import listed
 from cfmatch.errors import InputError
 
 
-def fingerprint(cohort: Cohort, estimand: str, matches: Floats) -> str:
-    """Of the values as the user gave them, in canonical order, so that any machine agrees."""
+def _by_name(cohort: Cohort) -> tuple[Cohort, Ints]:
+    """Return the units in the order that every release shares, and each one's place in it."""
+    if cohort.named_rank is None:
+        return cohort, np.arange(len(cohort.arm))
+    order = np.argsort(cohort.named_rank)
+    ordered = replace(cohort, cluster=cohort.named_cluster).take(order)
+    return ordered, np.argsort(order)
+
+
+def fingerprint(cohort: Cohort, estimand: str, signatures: Callable[[Ints], Floats]) -> str:
+    """Return a digest of the values as the user gave them, on which any machine agrees.
+
+    `signatures` gives each unit a number for its donors, from the units' places.
+    """
+    cohort, places = _by_name(cohort)
+    matches = signatures(places)[np.argsort(places)]
     digest = hashlib.sha256(estimand.encode())
     if cohort.roles.id is not None:
         digest.update("\0".join(_ids(cohort)).encode())
@@ -27,6 +43,16 @@ def fingerprint(cohort: Cohort, estimand: str, matches: Floats) -> str:
     return digest.hexdigest()
 
 
+def _read_again(cohort: Cohort, data: Any) -> Cohort:
+    """Read `data` with no doubts about its columns, which were settled when `cohort` was read."""
+    roles = cohort.given_roles
+    levels = [c.name for c in cohort.encoder.codings if isinstance(c, LevelCoding)]
+    declared = [name for name in roles.covariates if name in levels]
+    categorical = list(dict.fromkeys([*roles.categorical, *declared]))
+    roles = replace(roles, categorical=categorical, as_is=roles.used)
+    return Cohort.from_table(data, roles, cohort.encoder.threads)
+
+
 def same_units(design: Cohort, data: Any, keep_order: bool) -> Cohort:
     """`design` under the row positions of `data`, which must hold the same units.
 
@@ -35,45 +61,48 @@ def same_units(design: Cohort, data: Any, keep_order: bool) -> Cohort:
         data: The table to check.
         keep_order: Whether only their positions tell some units apart.
     """
-    given = Cohort.from_table(data, design.given_roles)
+    given, (ours, places) = _by_name(_read_again(design, data))[0], _by_name(design)
     if len(given.arm) != len(design.arm):
         _refuse(f"it has {len(given.arm):,} units, and the design has {len(design.arm):,}")
-    if differing := _differences(design, given):
+    if differing := _differences(ours, given):
         _refuse(f"the values differ in {listed(differing)}")
-    moved = (np.argsort(given.rows) != np.argsort(design.rows)).any()
+    moved = (np.argsort(given.rows) != np.argsort(ours.rows)).any()
     if moved and keep_order:
         raise InputError(
             "These rows are in another order than the design's, and some are identical, so they "
             "cannot be told apart. Restore the order, or make the design with id=."
         )
-    return _placed(design, given)
+    return _placed(design, given, places)
 
 
 def same_analysed_units(analysed: Cohort, data: Any) -> Cohort:
     """As `same_units`, for a result: the outcomes must agree too."""
-    roles, given = analysed.roles, Cohort.from_table(data, analysed.given_roles)
+    roles, given = analysed.roles, _read_again(analysed, data)
     if given.roles.outcome is None:  # a design's cohort, which took its outcome later
-        given = with_outcome(given, data, roles.outcome, roles.missing, roles.propensity)[0]
+        given = with_outcome(given, data, replace(roles, as_is=[roles.outcome]))[0]
+    given, (ours, places) = _by_name(given)[0], _by_name(analysed)
     problem, tied = None, roles.id is None and analysed.twin_group[-1] + 1 < len(analysed.arm)
     if len(given.arm) != len(analysed.arm):
         problem = f"it has {len(given.arm):,} units, and the result has {len(analysed.arm):,}"
-    elif differing := _differences(analysed, given):
+    elif differing := _differences(ours, given):
         problem = f"the values differ in {listed(differing)}"
-    elif not np.allclose(analysed.y, given.y, rtol=1e-7, atol=0):
+    elif not np.allclose(ours.y, given.y, rtol=1e-7, atol=0):
         problem = f"the values differ in {listed([roles.outcome])}"
-    elif tied and (np.argsort(given.rows) != np.argsort(analysed.rows)).any():
+    elif tied and (np.argsort(given.rows) != np.argsort(ours.rows)).any():
         problem = "their order has changed, and without id= it alone tells some of them apart"
     if problem:
         raise InputError(
             f"This table does not hold the result's rows: {problem}. "
             "Pass the table that was analysed; it may have gained columns."
         )
-    return _placed(analysed, given)
+    return _placed(analysed, given, places)
 
 
-def _placed(cohort: Cohort, given: Cohort) -> Cohort:
-    names = ("rows", "n_input", "index", "ids", "covariates")
-    return replace(cohort, **{name: getattr(given, name) for name in names})
+def _placed(cohort: Cohort, given: Cohort, places: Ints) -> Cohort:
+    names = ("n_input", "index", "ids", "covariates")
+    return replace(
+        cohort, rows=given.rows[places], **{name: getattr(given, name) for name in names}
+    )
 
 
 def _ids(cohort: Cohort) -> list[str]:
@@ -92,6 +121,7 @@ def _differences(design: Cohort, given: Cohort) -> list[object]:
             roles.treatment: cohort.arm,
             roles.sampling_weights: cohort.weights,
             roles.cluster: cohort.cluster,
+            design.given_roles.propensity: cohort.propensity,
             "the exact columns": cohort.strata,
             roles.id: None if roles.id is None else pd.util.hash_array(np.array(_ids(cohort), "O")),
         }

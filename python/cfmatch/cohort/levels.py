@@ -39,7 +39,7 @@ def level_name(value: object) -> str:
     """One spelling for a level, so that 1, 1.0 and " 1" agree. A blank is the empty string."""
     if isinstance(value, float | np.floating | Decimal) and float(value).is_integer():
         return str(int(value))
-    return " ".join(unicodedata.normalize("NFC", str(value)).strip(_INVISIBLE).split())
+    return " ".join(unicodedata.normalize("NFC", str(_as_text(value))).strip(_INVISIBLE).split())
 
 
 def factorize(column: pd.Series) -> tuple[Ints, list[object]]:
@@ -51,12 +51,17 @@ def factorize(column: pd.Series) -> tuple[Ints, list[object]]:
             f"Column {column.name!r} holds nested values such as {listed(column.dropna()[:1])}. "
             "Give each number or label a column of its own."
         ) from None
-    return codes, values.tolist()
+    return codes, [_as_text(value) for value in values.tolist()]
+
+
+def _as_text(value: object) -> object:
+    """SAS and HDF5 files give text as bytes. Bytes that are not UTF-8 stay distinct."""
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
 
 
 def is_blank(column: pd.Series) -> Bools:
     """Missing, or text that is empty or all spaces."""
-    if column.dtype.kind != "O":
+    if column.dtype.kind not in "OS":
         # A nullable float column can hold NaN as well as NA.
         return (column.isna() | (column != column)).to_numpy(dtype=bool)
     codes, values = factorize(column)

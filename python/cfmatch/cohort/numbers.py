@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from cfmatch._types import Bools, Floats
-from cfmatch.cohort.levels import is_blank
+from cfmatch.cohort.levels import factorize, is_blank, level_name
 from cfmatch.cohort.text import refuse_as_numbers
 from cfmatch.cohort.wording import listed, located
 from cfmatch.errors import InputError
 
 _SECONDS_A_DAY = 86_400
+_TRUTHS = {"false": 0.0, "true": 1.0}
 EXACT_IN_FLOAT = 2**53
 _AS_GOOD_AS_INFINITE = 1e300  # differences beyond this could overflow
 
@@ -103,6 +104,15 @@ def _from_times(column: pd.Series) -> Numbers:
     return Numbers((seconds - origin) + ticks / per_second, origin, _SECONDS_A_DAY)
 
 
+def _from_words(column: pd.Series) -> Numbers | None:
+    """Read "True" and "False", as Dask leaves booleans that have gaps. Other text gives None."""
+    if level_name(column.iloc[0]).casefold() not in _TRUTHS:
+        return None
+    codes, values = factorize(column)
+    truths = np.array([_TRUTHS.get(level_name(value).casefold(), np.nan) for value in values])
+    return None if np.isnan(truths).any() else Numbers(truths[codes])
+
+
 def _from_objects(column: pd.Series) -> Numbers | None:
     values = column.to_numpy()
     types = set(map(type, values))
@@ -110,8 +120,8 @@ def _from_objects(column: pd.Series) -> Numbers | None:
     def all_are(*wanted: Any) -> bool:
         return all(issubclass(found, wanted) for found in types)
 
-    if any(issubclass(found, str) for found in types):
-        return None
+    if any(issubclass(found, str | bytes) for found in types):
+        return _from_words(column)
     if all_are(dt.timedelta, np.timedelta64):
         return _from_times(pd.to_timedelta(column))
     if all_are(int, Decimal):

@@ -1,10 +1,10 @@
-"""Covariates that say nothing which earlier ones have not."""
+"""Covariates that say nothing which others have not."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Sequence
 
 import numpy as np
 
-from cfmatch._types import Bools, Floats
+from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort.coding import Coding, LevelCoding
 from cfmatch.errors import InputError
 
@@ -25,33 +25,52 @@ def refuse_wild_values(x: Floats, names: Sequence[str], ranges: Floats | None = 
             )
 
 
-def informative_columns(x: Floats, mean: Floats, codings: Sequence[Coding]) -> list[Bools]:
-    """For each covariate, which of its standardised columns to keep. A category is kept whole."""
-    edges = np.cumsum([len(coding.names) for coding in codings])[:-1]
-    if x.shape[1] >= len(x):
+def informative_columns(
+    x: Floats, at: Ints, mean: Floats, codings: Sequence[Coding], last: Collection[Hashable]
+) -> list[list[Bools]]:
+    """Return which of each covariate's standardised columns to keep. A category is kept whole.
+
+    The columns of `codings` lie `at` these places of `x`. The first choice does not depend on
+    the order of `codings`, apart from those in `last`. The second keeps the earlier ones.
+    """
+    widths = [len(coding.names) for coding in codings]
+    edges = np.cumsum(widths)[:-1]
+    if len(at) >= len(x):
         # Here some columns are combinations of the others whatever they hold.
-        new = _not_duplicates(x)
+        choices = [_not_duplicates(x[:, at])] * 2
     else:
-        tried = np.ones(x.shape[1], dtype=bool)
-        for coding, columns in zip(codings, np.split(np.arange(len(tried)), edges), strict=True):
+        wanted, levels = np.ones(len(at), dtype=bool), np.zeros(len(at))
+        for coding, columns in zip(codings, np.split(np.arange(len(at)), edges), strict=True):
             # A category's indicators sum to 1. Skipping the commonest is the best conditioned.
             if isinstance(coding, LevelCoding) and len(columns) > 2:
-                tried[columns[np.argmax(mean[columns])]] = False
-        new = _not_combinations(x.T @ x / len(x), tried)
+                wanted[columns[np.argmax(mean[columns])]], levels[columns] = False, len(columns)
+        correlation, tried = (x.T @ x / len(x))[np.ix_(at, at)], np.flatnonzero(wanted)
+        choices = [_not_combinations(correlation, tried)] * 2
+        if (spare := len(tried) - choices[0].sum()) > 0:
+            # Finer categories go first. A total goes after its parts: it weighs most in their sum.
+            sums = np.linalg.eigh(correlation[np.ix_(tried, tried)])[1][:, :spare]
+            late = np.repeat([coding.name in last for coding in codings], widths)
+            part = np.where(levels[tried] > 0, 0, (sums**2).sum(axis=1).round(6))
+            order = tried[np.lexsort([part, -levels[tried], late[tried]])]
+            choices[0] = _not_combinations(correlation, order)
     return [
-        np.full(len(own), own.any()) if isinstance(coding, LevelCoding) else own
-        for coding, own in zip(codings, np.split(new, edges), strict=True)
+        [
+            np.full(len(own), own.any()) if isinstance(coding, LevelCoding) else own
+            for coding, own in zip(codings, np.split(new, edges), strict=True)
+        ]
+        for new in choices
     ]
 
 
-def _not_combinations(correlation: Floats, tried: Bools) -> Bools:
-    """A Cholesky factorisation that passes over the columns already explained."""
-    new = np.zeros_like(tried)
+def _not_combinations(correlation: Floats, tried: Ints) -> Bools:
+    """A Cholesky factorisation in the order `tried`, which passes over what is explained."""
+    new = np.zeros(len(correlation), dtype=bool)
+    correlation = correlation[np.ix_(tried, tried)]
     factor = np.zeros_like(correlation)
-    for j in np.flatnonzero(tried):
+    for j, column in enumerate(tried):
         residual = correlation[j:, j] - factor[j:, :j] @ factor[j, :j]
         if residual[0] > _UNEXPLAINED:
-            new[j] = True
+            new[column] = True
             factor[j:, j] = residual / np.sqrt(residual[0])
     return new
 

@@ -1,15 +1,15 @@
 """Which column plays which part."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 from cfmatch.cohort.wording import listed
 from cfmatch.errors import InputError
 from cfmatch.media import Media
 
-_LISTS = ("covariates", "categorical", "coordinates", "exact", "caliper")
+_LISTS = ("covariates", "categorical", "coordinates", "exact", "caliper", "as_is")
 _SINGLES = ("treatment", "outcome", "id", "sampling_weights", "cluster", "propensity")
 
 
@@ -32,6 +32,7 @@ class Roles:
     caliper: Sequence[Hashable] = ()
     media: tuple[Media, ...] = ()  # the covariates that are embedded; `covariates` names them too
     as_codes: bool = False  # whether a category with many levels may be one column of codes
+    as_is: Sequence[Hashable] = ()  # columns whose values are real, however like codes they look
 
     def __post_init__(self) -> None:
         names, media = split_media(self.covariates)
@@ -59,6 +60,18 @@ class Roles:
                 raise InputError(f"Column {listed(both)} is embedded. Take it out of {role}=.")
         self._refuse_clashes()
 
+    def for_analysis(
+        self, outcome: Hashable, missing: str, propensity_model: object, as_is: Sequence[Hashable]
+    ) -> "Roles":
+        """Return a design's roles under the arguments of `analyze`."""
+        if outcome is None:
+            raise InputError("outcome is None. Name the column that holds the outcome.")
+        known = propensity_model if isinstance(propensity_model, str) else None
+        as_is = tuple(dict.fromkeys([*self.as_is, *as_names("as_is", as_is)]))
+        roles = replace(self, outcome=outcome, missing=missing, propensity=known, as_is=as_is)
+        require_used(as_is, roles.used)
+        return roles
+
     def refuse_media(self, where: str) -> None:
         if self.media:
             raise InputError(
@@ -70,6 +83,14 @@ class Roles:
     def used(self) -> tuple[Hashable, ...]:
         """Every column that is read, once each."""
         return tuple(self._roles_by_column())
+
+    @property
+    def measured(self) -> list[Hashable]:
+        """The columns in which the size of a number matters."""
+        labels = {*self.categorical, self.cluster, *(each.column for each in self.media)}
+        sized = (self.outcome, self.sampling_weights, *self.caliper, *self.coordinates)
+        names = [*sized, *(name for name in self.covariates if name not in labels)]
+        return [name for name in dict.fromkeys(names) if name is not None]
 
     def _roles_by_column(self) -> dict[Hashable, list[str]]:
         roles: dict[Hashable, list[str]] = {}
@@ -89,6 +110,11 @@ class Roles:
                         f"Column {name!r} is given in both {first}= and {second}=. "
                         "It cannot play both parts: take it out of one."
                     )
+
+
+def require_used(as_is: Iterable[Hashable], used: Container[Hashable]) -> None:
+    if strays := [name for name in as_is if name not in used]:
+        raise InputError(f"as_is= names {listed(strays)}, which this call does not use.")
 
 
 def split_media(covariates: object) -> tuple[tuple[Hashable, ...], tuple[Media, ...]]:

@@ -24,6 +24,7 @@ class Strata:
     calipers: Floats  # units x caliper columns, 0 where missing
     roles: Roles  # whose covariates now include the rules' columns
     fine: list[Hashable]  # those of them that have too many levels
+    slack: tuple[float, ...]  # by how much rounding may have moved a difference in each caliper
 
 
 def read_strata(columns: Columns, roles: Roles, arm: Bools) -> Strata:
@@ -48,7 +49,15 @@ def read_strata(columns: Columns, roles: Roles, arm: Bools) -> Strata:
         covariates=(*roles.covariates, *added),
         categorical=(*roles.categorical, *categories),
     )
-    return Strata(codes, np.nan_to_num(calipers), widened, fine)
+    calipers = np.nan_to_num(calipers)
+    return Strata(codes, calipers, widened, fine, tuple(map(_slack, calipers.T)))
+
+
+def _slack(values: Floats) -> float:
+    """Fractions that were once 32-bit floats, as Stata's are, lie off their decimals."""
+    if (largest := np.abs(values).max()) > 2**24 or (values % 1 == 0).all():
+        return 0.0
+    return float(2 * np.spacing(np.float32(largest))) * (values == values.astype("f4")).all().item()
 
 
 def _levels(column: pd.Series, roles: Roles) -> Ints:

@@ -10,12 +10,13 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from cfmatch.cohort.misread import refuse_shifted, why_absent
+from cfmatch.cohort.misread import why_absent
 from cfmatch.cohort.wording import listed
 from cfmatch.errors import InputError
 
 Columns = dict[Hashable, pd.Series]
 _COPIED_ROWS = 500_000
+_SAS_ZERO = 16.0**-65  # what pandas reads for 0 in a SAS transport file
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,9 @@ class Table:
             positions, numbered = column_positions(list(data.columns), names, data), snapshot(data)
             numbered.index = pd.RangeIndex(start, start + len(data))
             every = [column for _, column in numbered.items()]
-            columns = [_without_arrow(every[i]) for i in positions]
+            columns = [_with_zeros(_without_arrow(every[i])) for i in positions]
             return cls(dict(zip(names, columns, strict=True)), data.index)
-        if nw.dependencies.is_pyarrow_table(data):
+        if nw.dependencies.is_pyarrow_table(data := _whole(data)):
             # narwhals rejects a repeated name even among the columns that are not used.
             data = data.select(column_positions(data.column_names, names))
         frame = _frame(data)
@@ -42,19 +43,18 @@ class Table:
         positions = column_positions(present, names)
         if isinstance(frame, nw.LazyFrame):
             return cls.read(frame.select(nw.nth(*positions)).collect().to_native(), names)
-        columns = [_to_pandas(frame.get_column(present[i])) for i in positions]
+        columns = [_with_zeros(_to_pandas(frame.get_column(present[i]))) for i in positions]
         return cls(dict(zip(names, columns, strict=True)), pd.RangeIndex(len(frame)))
-
-    @classmethod
-    def read_whole(cls, data: Any, names: Sequence[Hashable]) -> "Table":
-        """As `read`, for a table to fit on: a part of one could look shifted by chance."""
-        table = cls.read(data, names)
-        refuse_shifted(data)
-        return table
 
 
 def is_dask(data: Any) -> bool:
     return bool(nw.dependencies.is_dask_dataframe(data))
+
+
+def _whole(data: Any) -> Any:
+    """Return an Arrow record batch as a table, and anything else as it is."""
+    arrow = nw.dependencies.get_pyarrow()
+    return arrow.table(data) if arrow and isinstance(data, arrow.RecordBatch) else data
 
 
 def _frame(data: Any) -> nw.DataFrame[Any] | nw.LazyFrame[Any]:
@@ -67,14 +67,14 @@ def _frame(data: Any) -> nw.DataFrame[Any] | nw.LazyFrame[Any]:
     if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
         raise InputError(
             f"The data must be a pandas, polars or Arrow table, not a {type(data).__name__}. "
-            "Read or convert it first, with pandas.read_csv or pandas.DataFrame for example."
+            "Read or convert it first, with pandas.read_csv, pandas.DataFrame or pyarrow.table."
         )
     return frame
 
 
 def snapshot(data: Any) -> Any:
     """The table as it is now, without copying its values."""
-    return data.copy(deep=False) if isinstance(data, pd.DataFrame) else copy(data)
+    return data.copy(deep=False) if isinstance(data, pd.DataFrame) else copy(_whole(data))
 
 
 def private(column: pd.Series) -> pd.Series:
@@ -90,7 +90,7 @@ def private(column: pd.Series) -> pd.Series:
 def column_names(data: Any) -> set[Hashable]:
     if isinstance(data, pd.DataFrame):
         return set(data.columns)
-    if nw.dependencies.is_pyarrow_table(data):
+    if nw.dependencies.is_pyarrow_table(data := _whole(data)):
         return set(data.column_names)
     return set(_frame(data).collect_schema().names())
 
@@ -129,6 +129,12 @@ def _without_arrow(column: pd.Series) -> pd.Series:
     return column.sparse.to_dense() if isinstance(column.dtype, pd.SparseDtype) else column
 
 
+def _with_zeros(column: pd.Series) -> pd.Series:
+    if column.dtype == np.float64 and (zeros := column.to_numpy() == _SAS_ZERO).any():
+        return column.mask(zeros, 0.0)
+    return column
+
+
 def _to_pandas(column: nw.Series[Any]) -> pd.Series:
     """The libraries' own `to_pandas` needs pyarrow, and rounds integers that have nulls."""
     dtype = column.dtype
@@ -146,4 +152,8 @@ def _to_pandas(column: nw.Series[Any]) -> pd.Series:
         values = np.fromiter(column.to_list(), dtype=object, count=len(column))
         if dtype in (nw.Categorical, nw.Enum):
             values = pd.Categorical(values)
+            # Only a polars Categorical has no order of its own.
+            if dtype == nw.Enum or column.implementation.is_pyarrow():
+                own = column.cat.get_categories().to_list()
+                values = values.set_categories([*dict.fromkeys([*own, *values.categories])])
     return pd.Series(values, name=column.name, copy=False)

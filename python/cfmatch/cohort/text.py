@@ -31,7 +31,10 @@ _DATE = re.compile(
 _MANY_LEVELS = 10
 _MARKERS = {".", "n/a", "#n/a"}  # not "NA", which is also Namibia and North America
 _YES_NO = {"yes", "y", "true", "t", "1", "no", "n", "false", "f", "0"}
-_FORMATTED = re.compile(r"[-+]?[\d.]+(,\d+|\s?%)")
+_GRADE = re.compile(
+    r"\d{1,2}\s?([a-e]|is|mi)\d?|[<>≤≥]=?\s?[\d.,]+|[\d.,]+\s?(\+|(-|–|to)\s?<?[\d.,]+|or \w+)",
+    re.I,
+)
 
 
 def read_text(column: pd.Series) -> Levels:
@@ -48,7 +51,8 @@ def read_text(column: pd.Series) -> Levels:
 
     if mostly(_DATE):
         raise InputError(f"{_dates(name, names)} {declare}")
-    if mostly(_NUMBER) or (len(names) > _MANY_LEVELS and mostly(_QUANTITY)):
+    numeric = mostly(_NUMBER) or (len(names) > _MANY_LEVELS and mostly(_QUANTITY))
+    if numeric and not _are_grades(names):
         raise InputError(f"{_not_numbers(column)} {declare}")
     if len(names) >= _MANY_LEVELS and len(names) >= 0.8 * counts.sum():
         raise InputError(
@@ -65,15 +69,11 @@ def read_text(column: pd.Series) -> Levels:
     return levels
 
 
-def made_by_a_reader(labels: Sequence[str]) -> bool:
-    """Whether a factor's levels are numbers, dates or answers that R's reader could not convert."""
-    names = tuple(filter(None, map(level_name, labels)))
-    odd = [name for name in names if not re.fullmatch(r"[-+]?\d+", name)]
-    if _markers(names) or _many_spellings(names):
-        return True
-    if _half(_DATE, names) or (odd and _half(_NUMBER, names)):
-        return len(names) > _MANY_LEVELS or _half(_FORMATTED, odd)
-    return False
+def _are_grades(names: Sequence[str]) -> bool:
+    """Return whether these are a few whole numbers and labels such as 3a, 3+, <5 or 20-50."""
+    labels = [name for name in names if not re.fullmatch(r"\d{1,3}", name)]
+    most = _MANY_LEVELS if any(name[0] in "<>≤≥" for name in labels) else 2 * _MANY_LEVELS
+    return bool(labels) and len(names) <= most and all(map(_GRADE.fullmatch, labels))
 
 
 def refuse_spellings(name: object, levels: tuple[str, ...]) -> None:

@@ -1,6 +1,6 @@
 """A randomised trial, read in the terms of a history."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,8 @@ import pandas as pd
 
 from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort import units
+from cfmatch.cohort.codes import refuse_codes
+from cfmatch.cohort.coding import NumberCoding
 from cfmatch.cohort.history import Schema
 from cfmatch.cohort.levels import is_blank, read_levels
 from cfmatch.cohort.roles import Roles, as_names
@@ -62,6 +64,8 @@ class Trial:
     rows: Ints
     index: pd.Index
     notes: tuple[str, ...]
+    lost: int = 0  # rows of the trial that lack a treatment or an outcome, or whose partners do
+    cautions: tuple[str, ...] = ()
 
     @classmethod
     def from_table(
@@ -74,6 +78,7 @@ class Trial:
         strata: Any,
         use_outcome: bool,
         missing: str,
+        as_is: Sequence[Hashable] = (),
     ) -> "Trial":
         """Without `outcome`, a column under the history's name counts, unless it is all blank."""
         strata, present = as_names("strata", strata), column_names(data)
@@ -93,12 +98,14 @@ class Trial:
         roles = Roles(
             treatment, None, [*dict.fromkeys([*schema.covariates, *strata])], missing=missing
         )
-        table = Table.read_whole(data, [*dict.fromkeys([*roles.used, *surrogates, *wanted])])
+        table = Table.read(data, [*dict.fromkeys([*roles.used, *surrogates, *wanted])])
         Table.read(data, [] if outcome is None else [outcome])
-        columns, notes = units.select_units(table.columns, roles)
+        columns, left_out = units.select_units(table.columns, roles)
+        notes, cautions = units.noted(left_out), list[str]()
+        enrolled = len(columns[treatment]) + sum(n * reason.lost for reason, n in left_out.items())
         observed = bool(wanted) and not (outcome is None and is_blank(columns[name]).all())
         if observed:
-            columns = _with_outcome(columns, name, missing, notes)
+            columns = _with_outcome(columns, treatment, name, missing, notes)
         if len(columns[treatment]) < len(table.index) and missing == "drop":
             columns = _without_orphans(columns, treatment, treated, strata, notes)
         if observed:
@@ -111,12 +118,15 @@ class Trial:
                 f"The trial has {sizes[1]} treated and {sizes[0]} control units. "
                 f"It needs at least {FEWEST_PER_ARM} in each arm."
             )
-        s = _surrogates(schema, columns, arm, notes)
+        numbers = [c.name for c in schema.encoder.codings if isinstance(c, NumberCoding)]
+        refuse_codes(columns, [*[name] * observed, *surrogates, *numbers], as_is, name)
+        s = _surrogates(schema, columns, arm, notes, cautions, as_is)
         x, unseen = schema.encoder.encode_columns(columns)
         _refuse_wild_covariates(schema, x)
         if unseen.any():
             notes.append(
-                f"{counted(unseen.sum())} hold a level or a gap that the history never had."
+                f"{counted(unseen.sum())} hold a level or a gap that the history never had, in "
+                f"{listed(schema.encoder.unseen(columns))}."
             )
         keys, stratum = np.unique(Strata.keys_of(columns, strata, len(arm)), return_inverse=True)
         _refuse_one_arm_strata(keys, stratum, arm)
@@ -135,10 +145,14 @@ class Trial:
             columns[treatment].index.to_numpy()[order],
             table.index.copy(deep=True),
             tuple(notes),
+            enrolled - len(arm),
+            tuple(cautions),
         )
 
 
-def _with_outcome(columns: Columns, name: Hashable, missing: str, notes: list[str]) -> Columns:
+def _with_outcome(
+    columns: Columns, treatment: Hashable, name: Hashable, missing: str, notes: list[str]
+) -> Columns:
     blank = is_blank(columns[name])
     if not blank.any():
         return columns
@@ -148,7 +162,7 @@ def _with_outcome(columns: Columns, name: Hashable, missing: str, notes: list[st
             f"{len(blank):,} rows. Pass target='index' to use every row's surrogates instead, or "
             "missing='drop' to use the observed outcomes alone, if they are missing at random."
         )
-    notes.append(f"Left out {counted(blank.sum())} where {name!r} is missing.")
+    notes += units.noted(units.without_outcome(name, columns[treatment][blank]))
     return {key: column[~blank] for key, column in columns.items()}
 
 
@@ -164,8 +178,15 @@ def _without_orphans(
     return {key: column[whole] for key, column in columns.items()}
 
 
-def _surrogates(schema: Schema, columns: Columns, arm: Bools, notes: list[str]) -> Floats | None:
-    """None, with the reason as a note, when they cannot stand for the history's surrogates."""
+def _surrogates(
+    schema: Schema,
+    columns: Columns,
+    arm: Bools,
+    notes: list[str],
+    cautions: list[str],
+    as_is: Sequence[Hashable],
+) -> Floats | None:
+    """Return None when they cannot stand for the history's, and add the reason to a list."""
     unused = "The surrogates are not used, because"
     if not set(schema.surrogates) <= set(columns):
         notes.append(f"{unused} the trial lacks some or all of {listed(schema.surrogates)}.")
@@ -179,9 +200,11 @@ def _surrogates(schema: Schema, columns: Columns, arm: Bools, notes: list[str]) 
         # The controls should look like the history, whatever the treatment does.
         low, middle, high = np.quantile(controls, [0.25, 0.5, 0.75])
         shrunk = len(controls) >= 20 and high > low and np.ptp(controls) < 0.02
-        if not binary and (max(abs(middle), (high - low) / 1.35) > 5 or shrunk):
-            notes.append(
-                f"{unused} the controls' {name!r} is unlike the history's: check its unit."
+        unlike = max(abs(middle), (high - low) / 1.35) > 5 or shrunk
+        if unlike and not binary and name not in as_is:
+            cautions.append(
+                f"{unused} the controls' {name!r} is unlike the history's: check its unit. "
+                f"If it is right, say so: as_is=[{name!r}]."
             )
             return None
         if np.nanmax(np.abs(values)) > _WILD_SDS:

@@ -1,13 +1,16 @@
 """Which rows are units, and what each holds besides its covariates."""
 
+from collections import Counter
 from collections.abc import Hashable
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from cfmatch._scope import DOSES
 from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort.levels import factorize, is_blank, level_name, read_levels
-from cfmatch.cohort.misread import refuse_packed_dates, refuse_total, stray_row
+from cfmatch.cohort.misread import stray_row
 from cfmatch.cohort.numbers import numbers_if_any, read_numbers
 from cfmatch.cohort.roles import Roles
 from cfmatch.cohort.table import Columns
@@ -16,44 +19,86 @@ from cfmatch.cohort.wording import counted, listed, located
 from cfmatch.errors import InputError
 
 _LARGEST_OUTCOME = 1e60  # variances of variances must not overflow
+_LEAST_WEIGHT = 1e-20  # of the largest; a smaller one is lost in any sum
+
+Lost = tuple[int, int, int]  # controls and treated without an outcome, and rows without an arm
 
 
-def select_units(columns: Columns, roles: Roles) -> tuple[Columns, list[str]]:
-    """The rows that take part, and a note on each kind that does not."""
+@dataclass(frozen=True)
+class Reason:
+    """Why some rows take no part."""
+
+    words: str
+    lost: bool = False  # they belong to the population, so the estimand changes without them
+    arm: str = ""  # the name of their level of the treatment, if they are counted by arm
+    treatment: Hashable = None
+
+
+LeftOut = dict[Reason, int]
+
+
+def select_units(columns: Columns, roles: Roles) -> tuple[Columns, LeftOut]:
+    """Return what `kept_rows` does, unless no row is left."""
     columns, left_out = kept_rows(columns, roles)
-    notes = noted(left_out)
-    if roles.outcome is not None:
-        notes += outcome_notes(columns[roles.outcome])
     if columns[roles.treatment].empty:
-        raise InputError(" ".join(["The table has no rows to use.", *notes]))
-    return columns, notes
+        raise InputError(" ".join(["The table has no rows to use.", *noted(left_out)]))
+    return columns, left_out
 
 
-def noted(left_out: dict[str, int]) -> list[str]:
-    return [f"Left out {counted(count)} {which}." for which, count in left_out.items()]
+def noted(left_out: LeftOut) -> list[str]:
+    notes = []
+    for words in dict.fromkeys(reason.words for reason in left_out):
+        alike = sorted((r.arm, r.treatment, n) for r, n in left_out.items() if r.words == words)
+        arms = ", ".join(f"{n:,} with {treatment} = {arm}" for arm, treatment, n in alike if arm)
+        count = counted(sum(n for _, _, n in alike))
+        notes.append(f"Left out {count} {words}{': ' * bool(arms)}{arms}.")
+    return notes
 
 
-def kept_rows(columns: Columns, roles: Roles) -> tuple[Columns, dict[str, int]]:
-    """The rows that take part, and how many of each kind do not."""
-    left_out = {}
+def lost_by_arm(left_out: LeftOut, labels: tuple[object, object]) -> Lost:
+    arms, lost = {label_key(label): arm for arm, label in enumerate(labels)}, [0, 0, 0]
+    for reason, count in left_out.items():
+        lost[arms.get(label_key(reason.arm), 2)] += count * reason.lost
+    return lost[0], lost[1], lost[2]
 
-    def leave_out(flagged: Bools, which: str) -> Columns:
+
+def without_outcome(outcome: Hashable, arms: pd.Series) -> LeftOut:
+    """Count by arm the rows that lack the outcome. `arms` holds their treatments."""
+    codes, keys, labels = read_labels(arms)
+    spelled = np.array([level_name(labels[key]) for key in keys], dtype=object)[codes]
+    words = f"where {outcome!r} is missing"
+    return {Reason(words, True, arm, arms.name): n for arm, n in Counter(spelled).items()}
+
+
+def kept_rows(columns: Columns, roles: Roles) -> tuple[Columns, LeftOut]:
+    """Return the rows that take part, and how many of each kind do not."""
+    left_out: LeftOut = {}
+
+    def leave_out(flagged: Bools, reason: Reason | None) -> Columns:
         if not flagged.any():
             return columns
-        left_out[which] = int(flagged.sum())
+        if reason is None:
+            left_out.update(without_outcome(roles.outcome, columns[roles.treatment][flagged]))
+        else:
+            left_out[reason] = int(flagged.sum())
         return {name: column[~flagged] for name, column in columns.items()}
 
-    columns = leave_out(_empty_rows(columns, roles), "with nothing in any used column")
+    def blank(name: Hashable) -> Bools:
+        if roles.missing == "error":
+            refuse_blanks(columns[name], "Pass missing='drop' to leave those rows out.")
+        return is_blank(columns[name])
+
+    columns = leave_out(_empty_rows(columns, roles), Reason("with nothing in any used column"))
     if roles.sampling_weights is not None:
-        weights = read_numbers(columns[roles.sampling_weights]).in_user_units()
-        columns = leave_out(weights == 0, f"with zero weight in {roles.sampling_weights!r}")
+        sizes = np.abs(read_numbers(columns[roles.sampling_weights]).in_user_units())
+        zero = sizes <= _LEAST_WEIGHT * np.fmax.reduce(sizes, initial=0)
+        columns = leave_out(zero, Reason(f"with zero weight in {roles.sampling_weights!r}"))
     if roles.id is not None:
         check_ids(columns[roles.id])
-    for name in (roles.treatment, roles.outcome):
-        if name is not None:
-            if roles.missing == "error":
-                refuse_blanks(columns[name], "Pass missing='drop' to leave those rows out.")
-            columns = leave_out(is_blank(columns[name]), f"where {name!r} is missing")
+    unassigned = Reason(f"where {roles.treatment!r} is missing", lost=True)
+    columns = leave_out(blank(roles.treatment), unassigned)
+    if roles.outcome is not None:
+        columns = leave_out(blank(roles.outcome), None)
     return columns, left_out
 
 
@@ -89,8 +134,10 @@ def read_treatment(column: pd.Series, treated: object) -> tuple[Bools, tuple[obj
             f"{holds}: {len(labels):,} values, where a treatment has two."
             f"{stray_row(column, rare)} "
             "Recode it, keep the rows of the two arms to compare, or use match_arms for all."
+            + f" {DOSES}"
+            * (len(labels) > 20 and column.dtype.kind in "iuf")
         )
-    if treated is None and set(shown) != {0, 1}:
+    if treated is None and set(labels) != {"0", "1"}:
         choices = " or ".join(f"treated={label!r}" for label in shown)
         raise InputError(f"{holds}. Say which is the treatment: {choices}.")
     chosen = label_key(1 if treated is None else treated)
@@ -114,8 +161,6 @@ def read_outcome(column: pd.Series) -> Floats:
         )
     y = numbers.in_user_units()
     _refuse_values(column, np.abs(y) > _LARGEST_OUTCOME, "Give it in a larger unit.")
-    refuse_packed_dates(name, y)
-    refuse_total(name, y)
     if y.min() == y.max():
         raise InputError(
             f"The outcome {name!r} is {listed(column[:1])} in all {counted(len(y))}, "

@@ -1,7 +1,7 @@
 """What `match` and `design` return for a Dask table."""
 
 import hashlib
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -9,20 +9,22 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from cfmatch._arguments import known_arguments
 from cfmatch.cohort import Roles
 from cfmatch.cohort.table import is_dask
 from cfmatch.distributed import tables
 from cfmatch.distributed.matching import pairs_of
 from cfmatch.distributed.study import Study, refuse
 from cfmatch.distributed.tasks import Lazy, join, task
-from cfmatch.errors import InputError
+from cfmatch.errors import InputError, announce
 from cfmatch.geometry import Propensity
-from cfmatch.inference.variance import Estimate, effect
+from cfmatch.inference.variance import FEW_EVENTS, Estimate, effect, few_events_variance
 from cfmatch.learn import serial_blas
 from cfmatch.report.matching import MatchingSummary, shaped_by
+from cfmatch.report.population import Whose
 from cfmatch.report.summary import DesignSummary, Summary
 from cfmatch.report.text import Page
-from cfmatch.results import Design, Result, cautions
+from cfmatch.results import Design, Result
 from cfmatch.results.average import AverageEffect
 from cfmatch.results.prediction import predict
 from cfmatch.results.reporting import Shown
@@ -57,7 +59,15 @@ class _Distributed(Shown):
 
     @property
     def estimand(self) -> str:
-        return self._study.settings.estimand
+        """The estimand's name or, once rows were dropped for missing values, whose effect it is."""
+        study = self._study
+        sizes = study.source.powers[0].astype(int)
+        return Whose(study.settings.estimand, sizes, lost=study.sample.cohort.lost).name
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The cautions, who was left out, and wherever the method gave way to another."""
+        return (*self._study.doubts, *self._study.sample.cohort.notes)
 
     @property
     def pairs(self) -> Any:
@@ -104,6 +114,7 @@ class _Distributed(Shown):
             dropped=np.zeros(2, dtype=int),
             neighbor_counts=np.r_[counts[0], middle, counts[-1]],  # the same range and median
             fingerprint=fingerprint,
+            lost=study.sample.cohort.lost,
         )
 
 
@@ -120,7 +131,7 @@ class DaskResult(AverageEffect, _Distributed):
         cls, data: Any, roles: Roles, settings: Settings, design: "DaskDesign | None" = None
     ) -> "DaskResult":
         study = Study.of(data, roles, settings, design._study if design else None)
-        cautions.announce(study.doubts, stacklevel=4)
+        announce(study.doubts, stacklevel=4)
         scored = study.scored(settings.estimator)
         return cls(
             study, effect(scored.units, scored.scores), design.fingerprint if design else None
@@ -129,6 +140,18 @@ class DaskResult(AverageEffect, _Distributed):
     @property
     def _headline(self) -> tuple[Estimate, float]:
         return self._effect, self._study.settings.level
+
+    @property
+    def estimator(self) -> str:
+        """The row of `estimates` that `estimate` comes from."""
+        return self._study.settings.estimator
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The cautions, who was left out, and wherever the method gave way to another."""
+        scored = self._study.scored(self.estimator)
+        padded = scored.units.binary and few_events_variance(scored.units, scored.scores.weights)
+        return (*super().notes, *filter(None, [scored.scores.note, FEW_EVENTS * bool(padded)]))
 
     @property
     def estimates(self) -> pd.DataFrame:
@@ -153,6 +176,7 @@ class DaskResult(AverageEffect, _Distributed):
             tables.result_units,
             *weights,
             study.cluster.share(checks),
+            isinstance(study.settings.geometry, Propensity),
         )
 
     @property
@@ -205,7 +229,7 @@ class DaskResult(AverageEffect, _Distributed):
             matching=self._matching(self._fingerprint),
             cautions=self._study.doubts,
             support=self.support,
-            notes=cohort.notes,
+            notes=self.notes[len(self._study.doubts) :],
         ).page()
 
 
@@ -217,12 +241,15 @@ class DaskDesign(_Distributed):
 
     @classmethod
     def _of(cls, data: Any, roles: Roles, settings: Settings) -> "DaskDesign":
-        return cls(Study.of(data, roles, settings))
+        study = Study.of(data, roles, settings)
+        announce(study.doubts, stacklevel=4)
+        return cls(study)
 
     @property
     def fingerprint(self) -> str:
         """A digest of the units and their matches, whatever their order and partitions."""
-        digest = f"{self.estimand} {self._study.source.blind} {self._tallies['digest'] % 2**64}"
+        study = self._study
+        digest = f"{study.settings.estimand} {study.source.blind} {self._tallies['digest'] % 2**64}"
         return hashlib.sha256(digest.encode()).hexdigest()
 
     @property
@@ -231,12 +258,14 @@ class DaskDesign(_Distributed):
         scored = isinstance(self._study.settings.geometry, Propensity)
         return self._units_by(self._study.matched, tables.design_units, scored)
 
+    @known_arguments
     @serial_blas()
     def analyze(
         self,
         data: Any,
         outcome: Hashable,
         *,
+        as_is: Sequence[Hashable] = (),
         missing: str = "error",
         level: float = 0.95,
         estimator: str = "corrected",
@@ -250,11 +279,11 @@ class DaskDesign(_Distributed):
         """Estimate the effect on one outcome, as `Design.analyze` does. The matches stay."""
         if not is_dask(data):
             raise InputError("This design was made on a Dask table. Give analyze a Dask table too.")
-        if outcome is None:
-            raise InputError("outcome is None. Name the column that holds the outcome.")
         if missing != "error":
             raise refuse(f"analyze(missing={missing!r})")
+        roles = self._study.source.roles
         settings = self._study.settings.for_analysis(
+            roles,
             level,
             estimator,
             abstain,
@@ -264,13 +293,12 @@ class DaskDesign(_Distributed):
             folds=folds,
             repeats=repeats,
         )
-        known = propensity_model if isinstance(propensity_model, str) else None
-        roles = replace(self._study.source.roles, outcome=outcome, propensity=known)
+        roles = roles.for_analysis(outcome, roles.missing, propensity_model, as_is)
         return DaskResult._of(data, roles, settings, self)
 
     def _page(self) -> Page:
         cohort, matching = self._study.sample.cohort, self._matching(self.fingerprint)
         treatment = cohort.roles.treatment
         return DesignSummary(
-            treatment, cohort.labels, matching, self.balance(), cohort.notes
+            treatment, cohort.labels, matching, self.balance(), cohort.notes, self._study.doubts
         ).page()

@@ -19,6 +19,9 @@ from cfmatch.errors import InputError
 _SAMPLE_ROWS = 200_000
 _SAMPLE_CELLS = 20_000_000
 _MOST_LEVELS = 10_000
+_MADE_TEXT = (
+    "Dask makes text of a column of Python objects, so convert it before the table reaches Dask."
+)
 _KEY, _ARM, _TWIN, _WEIGHT = (f"\0{name}" for name in ("key", "arm", "twin", "weight"))
 
 
@@ -120,11 +123,12 @@ class Sample:
         try:
             cohort = Cohort.from_table(frame, roles, threads)
         except InputError as error:
-            if len(frame) == sizes.sum() and not source.left_out:
-                raise
-            where = f"Counts and positions are those of a sample of {len(frame):,} rows."
-            raise type(error)(f"{error} {where}") from None
-        cohort = replace(cohort, notes=(*notes, *cohort.notes))
+            parts = [str(error), _MADE_TEXT * ("as text" in str(error))]
+            if len(frame) < sizes.sum() or source.left_out:
+                parts.append(f"Counts and positions are those of a sample of {len(frame):,} rows.")
+            raise type(error)(" ".join(filter(None, parts))) from None
+        lost = units.lost_by_arm(source.left_out, cohort.labels)
+        cohort = replace(cohort, notes=(*notes, *cohort.notes), lost=lost)
         rows, twin = frame.index.to_numpy()[cohort.rows], frame[_TWIN].to_numpy()[cohort.rows]
         return cls(cohort, stands_for, rows, twin, lowest, frame.iloc[:1].copy())
 

@@ -52,7 +52,7 @@ class Part:
 
     columns: Columns
     labels: pd.Series  # every row's id, under the user's index
-    left_out: dict[str, int]
+    left_out: units.LeftOut
     arm: Bools
     y: Floats
     weights: Floats
@@ -121,8 +121,8 @@ def _scan(frame: pd.DataFrame, roles: Roles) -> tuple[Any, Rows]:
         rows["hash"] = hash_columns(part.columns, [roles.id])
         rows["id"] = part.columns[roles.id].to_numpy(copy=True)
     powers = np.array([totals(part.arm, part.weights**power, 2) for power in range(3)])
-    sums = {"powers": powers, "blind": int(mix_bits(part.blind).sum())} | part.left_out
-    return (len(frame), part.digest, sums), rows
+    sums: dict[Any, Any] = {"powers": powers, "blind": int(mix_bits(part.blind).sum())}
+    return (len(frame), part.digest, sums | part.left_out), rows
 
 
 def _to_bucket(scanned: tuple[Any, Rows], start: int, buckets: int) -> Rows:
@@ -162,7 +162,7 @@ class Source:
     keys: list[Lazy]  # by partition
     powers: Floats  # each arm's sum of the sampling weights to the power 0, 1 and 2
     blind: int  # a digest of all that a design sees, in any order
-    left_out: dict[str, int]
+    left_out: units.LeftOut
 
     @classmethod
     def scan(cls, data: Any, roles: Roles, seed: int) -> "Source":

@@ -11,6 +11,7 @@ import pandas as pd
 from cfmatch import geometry
 from cfmatch._types import add
 from cfmatch.cohort import Roles
+from cfmatch.diagnostics.overlap import target_weights
 from cfmatch.distributed import aipw, balance, correction, embedding, matching, scores
 from cfmatch.distributed.cells import Plan, surround
 from cfmatch.distributed.embedding import Embedder, Models, Placing
@@ -22,6 +23,7 @@ from cfmatch.errors import InputError
 from cfmatch.inference.conformal import CALIBRATION_ROWS
 from cfmatch.results import cautions
 from cfmatch.results.analysis import Analysis
+from cfmatch.results.matches import Matches
 from cfmatch.results.settings import Settings
 
 _GEOMETRIES = (
@@ -51,6 +53,7 @@ def _check_options(roles: Roles, settings: Settings) -> None:
         "method='optimal'": rules.method == "optimal",
         "replace=False": not rules.replace,
         "outcome_model=": settings.learning.outcome_model is not None,
+        "A design's propensity_model=": roles.outcome is None and rules.own_score,
     }
     for name, used in given.items():
         if used:
@@ -92,15 +95,23 @@ class Study:
             embedded = chosen.embed_blind(cohort, settings.learning)
         else:
             nuisances = fit_sample(sample, settings)
-            embedded = chosen.embed(cohort, nuisances)
+            # A design's score stays its own, whatever model its analysis is given.
+            own = None if design else settings.learning.propensity_model
+            learning = replace(nuisances.learning, propensity_model=own)
+            embedded = chosen.embed(cohort, replace(nuisances, learning=learning))
             analysis = Analysis(cohort, settings, nuisances, embedded)
             doubts = cautions.of_analysis(analysis, len(cohort.arm) < source.powers[0].sum())
         if (width := embedded.points.z.shape[1]) > _MOST_COORDINATES:
             what = f"The geometry {chosen.name!r}, with {width} coordinates,"
             raise refuse(what, f"Use at most {_MOST_COORDINATES}")
         assert embedded.place is not None
+        if analysis is None:
+            wanted = target_weights(cohort, np.empty(0), settings.estimand)
+            doubts = cautions.of_matches(Matches.find(cohort, settings, embedded, wanted))
         space = embedding.thinned(embedded.points, cohort.weights, 50_000)
-        placing = Placing(cohort.encoder, embedded.place, space, isinstance(chosen, geometry.Auto))
+        fitted_score = settings.rules.own_score and roles.propensity is None
+        pools = isinstance(chosen, geometry.Auto) or fitted_score
+        placing = Placing(cohort.encoder, embedded.place, space, pools)
         placing = design.placing if design else placing
         return cls(source, sample, settings, placing, analysis, doubts)
 

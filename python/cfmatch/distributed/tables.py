@@ -63,6 +63,7 @@ def result_units(
     estimator: str,
     scale: Floats,
     checks: Rows,
+    score: bool,
 ) -> pd.DataFrame:
     arm, size, context = rows["arm"], len(rows["arm"]), weighing.context
     both = join([checks, rows | {"miss": np.full(size, np.nan)}])
@@ -77,6 +78,7 @@ def result_units(
         "mu0": rows["mu"][:, 0],
         "mu1": rows["mu"][:, 1],
         "propensity": rows["e"],
+        **({"score": rows["z"][:, 0]} if score else {}),
         **{name: rows[name] for name in ("cate", "k", "distance")},
         "counterfactual": counterfactual,
         "effect": effects,

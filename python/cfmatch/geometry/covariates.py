@@ -22,7 +22,8 @@ def _straight_line(cohort: Cohort, place: Scaled | Projected) -> Embedding:
 
 
 def _column_scales(cohort: Cohort, standardize: bool) -> Floats:
-    return np.ones(cohort.x.shape[1]) if standardize else cohort.encoder.scale[: cohort.x.shape[1]]
+    width = cohort.x.shape[1]
+    return np.ones(width) if standardize else np.abs(cohort.encoder.scale[:width])
 
 
 @dataclass(frozen=True)

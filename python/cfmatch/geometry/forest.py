@@ -8,6 +8,7 @@ import numpy as np
 from cfmatch._checks import require_flag, require_whole
 from cfmatch._types import Floats, Ints
 from cfmatch.cohort import Cohort
+from cfmatch.cohort.threads import cores
 from cfmatch.errors import InputError
 from cfmatch.geometry.base import Embedding, Geometry
 from cfmatch.geometry.samples import bounded_rows, bounded_sample
@@ -100,6 +101,11 @@ class Forest(Geometry):
         for setting in ("trees", "min_leaf", "dim"):
             require_whole(setting, getattr(self, setting), 1)
         require_flag("out_of_bag", self.out_of_bag)
+        if self.model is not None and (self.trees, self.min_leaf) != (
+            Forest.trees,
+            Forest.min_leaf,
+        ):
+            raise InputError("trees= and min_leaf= shape the built-in forest. Set them on model=.")
         if self.model is not None and _kind(self.model) is None:
             raise InputError(
                 f"model is {self.model!r}. Use an EconML CausalForest() or CausalForestDML(), "
@@ -145,7 +151,7 @@ class Forest(Geometry):
         else:
             target = cohort.y
         data = bounded_sample(cohort, rows, target, learning.seed)
-        forest.n_jobs = learning.workers.threads or -1
+        forest.n_jobs = learning.workers.threads or cores()
         if forest.random_state is None:
             forest.random_state = data.seed
         weights = data.weights if np.ptp(data.weights) > 0 else None

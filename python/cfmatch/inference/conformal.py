@@ -7,6 +7,7 @@ from cfmatch.cohort import Cohort
 from cfmatch.inference.variance import design_effects
 
 CALIBRATION_ROWS = 20_000
+_LARGEST_FLOOR = 1.0  # one predicted standard deviation of a miss
 
 
 def calibration_rows(cohort: Cohort, queries: Bools) -> Bools:
@@ -28,6 +29,8 @@ def weighted_quantiles(scores: Floats, weights: Floats, own: Floats, level: floa
 def multipliers(cohort: Cohort, propensity: Floats, scores: Floats, level: float) -> Floats:
     """For each unit, the quantile of the other arm's `scores`, reweighted to resemble its own."""
     found = np.full(len(scores), np.nan)
+    # With a rare event most matches miss by nothing, which must not make limits of no width.
+    scores = np.maximum(scores, np.min(scores, where=scores > 1e-9, initial=_LARGEST_FLOOR))
     # Where clusters miss together, a query stands for as many rows as miss with it.
     company = design_effects(cohort, scores)
     for side in (False, True):

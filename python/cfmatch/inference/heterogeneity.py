@@ -1,6 +1,6 @@
 """Effects within groups, and whether out-of-fold predictions tell units' effects apart."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -50,6 +50,8 @@ class Groups:
             arms = [name for name, ok in zip(("control", "treated"), enough, strict=True) if not ok]
             kind = "units" if cohort.cluster is None else "clusters"
             return f"too few {' and '.join(arms)} {kind}"
+        if not (cohort.binary or np.ptp(cohort.y[weights > 0])):
+            return "constant outcome"
         lonely = lacks_support(cohort, self.nuisances.own.propensity, ~cohort.arm)
         return "no support" if target @ lonely > MOST_UNSUPPORTED * target.sum() else ANSWERED
 
@@ -88,6 +90,16 @@ class Groups:
                 influence += scores.influence @ DIFFERENCE
             rows.append((status, estimate))
         return rows, _equality(self.cohort, [estimate for _, estimate in rows], codes, influence)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatchedGroups(Groups):
+    """A matching estimator, confined to groups that hold whole matched sets."""
+
+    confined: Callable[[Bools], Scores]
+
+    def scores(self, inside: Bools) -> Scores:
+        return self.confined(inside)
 
 
 def _equality(

@@ -14,6 +14,10 @@ from cfmatch.learn.linear import least_squares
 from cfmatch.neighbors import Neighborhoods
 
 _TOLERATED = 1.25  # times the textbook variance
+_SLOPES_COUNT = (
+    "The error of corrected matching includes that of the correction's slopes, which add over a "
+    "quarter to its variance here. The textbook formula takes them as known."
+)
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,8 @@ class Correction:
         """The textbook error takes the slopes as known. It stands unless that matters."""
         if self.inflation <= _TOLERATED:
             return textbook
-        full = replace(textbook, influence=textbook.influence + self.influence, extra_variance=0.0)
+        influence = textbook.influence + self.influence
+        full = replace(textbook, influence=influence, extra_variance=0.0, note=_SLOPES_COUNT)
         return max(full, textbook, key=lambda scores: effect(cohort, scores).std_error)
 
 

@@ -32,6 +32,7 @@ class Scores:
     extra_variance: float = 0.0  # of the difference, beyond the squared influences
     sets: Ints | None = None  # units that were chosen to resemble each other
     freedom: float = np.inf  # the most degrees of freedom that the weights allow
+    note: str = ""  # how the error departs from the usual formula, if it does
 
     def spread(self, kept: Bools) -> "Scores":
         """Return these scores of the `kept` units, among others that weigh nothing."""

@@ -9,6 +9,10 @@ from cfmatch.cohort import Cohort
 from cfmatch.inference.scores import Scores, Units
 
 DIFFERENCE = np.array([-1.0, 1.0])
+FEW_EVENTS = (
+    "An arm has under five events or non-events, too few to show its variance, so the error is "
+    "worked out with two more of each."
+)
 _FEW_EVENTS = 5
 _LEAST_RISK = 1e-9
 
@@ -23,16 +27,21 @@ class Estimate:
     def interval(self, level: float) -> tuple[float, float]:
         from scipy.special import stdtrit
 
-        half = float(stdtrit(self.freedom, (1 + level) / 2)) * self.std_error
+        # Residuals that do not vary say nothing of the error, not that there is none.
+        half = float(stdtrit(self.freedom, (1 + level) / 2)) * (self.std_error or np.inf)
         edge = max(self.widest, abs(self.value))
         return max(self.value - half, -edge), min(self.value + half, edge)
+
+    def without_rounding(self, y: Floats) -> "Estimate":
+        """Return the estimate with no error at all, if its error is only the rounding of `y`."""
+        return replace(self, std_error=0.0) if self.std_error < 1e-13 * np.ptp(y) else self
 
     @property
     def p_value(self) -> float:
         from scipy.special import stdtr
 
         if self.std_error == 0:
-            return float(self.value == 0)
+            return 1.0
         return float(2 * stdtr(self.freedom, -abs(self.value) / self.std_error))
 
 
@@ -113,7 +122,7 @@ def effect(cohort: Cohort, scores: Scores) -> Estimate:
     )
     if scores.sets is not None:
         extra += _shared_variance(cohort, influence, scores.sets)
-    found = infer(cohort, float(value), influence, scores.weights, extra)
+    found = infer(cohort, float(value), influence, scores.weights, extra).without_rounding(cohort.y)
     found = replace(found, freedom=min(found.freedom, scores.freedom))
     found = replace(found, widest=1.0) if cohort.binary else found
     if scores.sets is None:

@@ -1,12 +1,14 @@
 """A user's scikit-learn estimator as a learner."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from inspect import signature
 from typing import Any
 
 import numpy as np
 
 from cfmatch._types import Floats
+from cfmatch.cohort.encoder import Layout
 from cfmatch.errors import InputError
 from cfmatch.learn.crossfit import Learner
 from cfmatch.learn.training import Training
@@ -17,8 +19,10 @@ class Fitted:
     """One fitted estimator per output; a number stands for a target that never varied."""
 
     models: tuple[Any, ...]
+    layout: Layout | None
 
     def predict(self, x: Floats) -> Floats:
+        x = x if self.layout is None else self.layout(x)
         values = np.column_stack([_predict(model, x) for model in self.models])
         if not np.isfinite(values).all():
             raise InputError(f"{self.models[0]!r} predicted a missing or infinite value.")
@@ -35,17 +39,38 @@ def _predict(model: Any, x: Floats) -> Floats:
 
 
 def _weight_argument(estimator: Any) -> str | None:
+    """Return the argument of `fit` that takes weights to every model inside, if there is one."""
     from sklearn.pipeline import Pipeline
-    from sklearn.utils.validation import has_fit_parameter
 
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
         return (inner := _weight_argument(last)) and f"{name}__{inner}"
-    return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
+    given = estimator.get_params(deep=False)
+    members = [given.get(name) for name in ("estimator", "regressor", "final_estimator")]
+    members += [model for _, model in given.get("estimators") or ()]
+    inside = {_weight_argument(model) for model in members if hasattr(model, "fit")}
+    taken = signature(estimator.fit).parameters
+    passes_on = any(each.kind == each.VAR_KEYWORD for each in taken.values())
+    if "sample_weight" in taken or "estimators" in given or not passes_on:
+        takes = "sample_weight" in taken or passes_on
+        return "sample_weight" if takes and inside <= {"sample_weight"} else None
+    return inside.pop() if len(inside) == 1 else None
+
+
+def require_weights_reach(**models: Any) -> None:
+    """Refuse an estimator, named by its argument, that would drop the sampling weights."""
+    for argument, model in models.items():
+        is_estimator = hasattr(model, "get_params") and not isinstance(model, type)
+        if is_estimator and hasattr(model, "fit") and not _weight_argument(model):
+            raise InputError(
+                f"{argument} is a {type(model).__name__}, which cannot take sampling weights to "
+                "every model in it. Use models whose fit takes sample_weight, with no Pipeline "
+                f"inside an ensemble, or leave {argument}= out."
+            )
 
 
 def fit_clone(estimator: Any, data: Training) -> Any:
-    """Fit a copy, seeded and on one thread wherever the user left that open."""
+    """Fit a copy to shuffled rows, seeded and on one thread wherever the user left that open."""
     from sklearn.base import clone
 
     if np.ptp(data.y) == 0:
@@ -59,6 +84,11 @@ def fit_clone(estimator: Any, data: Training) -> Any:
         owner, _, last = name.rpartition("__")
         if last == "n_jobs" and not type(given.get(owner, model)).__module__.startswith("sklearn"):
             chosen[name] = 1
+    for value in given.values():
+        if hasattr(value, "get_n_splits") and getattr(value, "random_state", 0) is None:
+            value.random_state = data.seed  # the clone has a splitter of its own
+    # In canonical order like rows lie together, and an inner fold would hold them out whole.
+    data = data.take(np.random.default_rng(data.seed).permutation(len(data.y)))
     argument = _weight_argument(model) if np.ptp(data.weights) > 0 else None
     weights = {argument: data.weights} if argument else {}
     try:
@@ -70,16 +100,16 @@ def fit_clone(estimator: Any, data: Training) -> Any:
         ) from error
 
 
-def _fit_arms(estimator: Any, data: Training) -> Fitted:
-    return Fitted(tuple(fit_clone(estimator, data.take(data.arm == arm)) for arm in (0, 1)))
+def _fit(estimator: Any, per_arm: bool, layout: Layout | None, data: Training) -> Fitted:
+    data = data if layout is None else replace(data, x=layout(data.x))
+    parts = [data.take(data.arm == arm) for arm in (0, 1)] if per_arm else [data]
+    return Fitted(tuple(fit_clone(estimator, part) for part in parts), layout)
 
 
-def _fit_once(estimator: Any, data: Training) -> Fitted:
-    return Fitted((fit_clone(estimator, data),))
-
-
-def as_learner(estimator: Any, argument: str, *, per_arm: bool, binary: bool) -> Learner:
-    """Check `estimator`, given as `argument`, and fit it once or once per arm."""
+def as_learner(
+    estimator: Any, argument: str, *, per_arm: bool, binary: bool, layout: Layout | None = None
+) -> Learner:
+    """Check `estimator`, given as `argument`, and fit it once or once per arm, under `layout`."""
     from sklearn.base import is_classifier
 
     if isinstance(estimator, type) or not all(
@@ -92,4 +122,4 @@ def as_learner(estimator: Any, argument: str, *, per_arm: bool, binary: bool) ->
         raise InputError(f"{argument} is a classifier, but its target is not 0/1. Use a regressor.")
     if is_classifier(estimator) and not hasattr(estimator, "predict_proba"):
         raise InputError(f"{argument} gives no probabilities. Use one that has predict_proba.")
-    return Learner(partial(_fit_arms if per_arm else _fit_once, estimator))
+    return Learner(partial(_fit, estimator, per_arm, layout))

@@ -1,7 +1,7 @@
 """The response surfaces and the propensity of a cohort."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any
 
@@ -149,9 +149,10 @@ def finite_odds(propensity: Floats) -> Floats:
 
 def learners_for(cohort: Cohort, learning: Learning) -> tuple[Learner, Learner | None]:
     outcome, propensity = learning.outcome_model, learning.propensity_model
-    surfaces = OUTCOME_LEARNER
+    # A user's model may pick out or constrain columns by position.
+    surfaces, checked = OUTCOME_LEARNER, partial(as_learner, layout=cohort.encoder.as_listed)
     if outcome is not None:
-        surfaces = as_learner(outcome, "outcome_model", per_arm=True, binary=cohort.binary)
+        surfaces = checked(outcome, "outcome_model", per_arm=True, binary=cohort.binary)
     if propensity is None:
         return surfaces, PROPENSITY_LEARNER
     if cohort.propensity is not None:
@@ -160,7 +161,7 @@ def learners_for(cohort: Cohort, learning: Learning) -> tuple[Learner, Learner |
         if not 0 < float(propensity) < 1:
             raise InputError(f"A known propensity must lie between 0 and 1, not {propensity}.")
         return surfaces, None
-    return surfaces, as_learner(propensity, "propensity_model", per_arm=False, binary=True)
+    return surfaces, checked(propensity, "propensity_model", per_arm=False, binary=True)
 
 
 def deal(cohort: Cohort, learning: Learning) -> tuple[Ints, ...]:
@@ -228,6 +229,13 @@ def fit_nuisances(cohort: Cohort, learning: Learning) -> Nuisances:
     return assemble(cohort, surfaces, assignment[0] if assignment else None, dealings, learning)
 
 
+def fit_propensity(cohort: Cohort, learning: Learning, dealings: tuple[Ints, ...]) -> CrossFit:
+    """Cross-fit the propensity alone: by the user's estimator, or else by the default learner."""
+    learner = learners_for(cohort, learning)[1] or PROPENSITY_LEARNER
+    data = replace(training_of(cohort, learning), y=cohort.arm.astype(float))
+    return cross_fit(learner, data, dealings, learning.workers, _PROPENSITY)
+
+
 def refit_propensity(cohort: Cohort, nuisances: Nuisances) -> Nuisances:
     """For part of a cohort, where even a known propensity no longer holds."""
     learning = nuisances.learning
@@ -247,13 +255,18 @@ def _logistic_assignment(cohort: Cohort) -> CrossFit:
     return CrossFit.of(Linear(line[:, None], probability=True), cohort.x)
 
 
+def pooled(cohort: Cohort, values: Floats) -> Floats:
+    """Return the mean of `values` over the units with each unit's covariates."""
+    group = cohort.twin_group
+    return (totals(group, values) / np.bincount(group))[group]
+
+
 def pool_identical(cohort: Cohort, nuisances: Nuisances) -> Nuisances:
     """Give identical rows one prediction, so that their folds do not part them in a search."""
     group, own = cohort.twin_group, nuisances.own
     if group[-1] + 1 == len(group):
         return nuisances
-    counts = np.bincount(group)
-    *mu, propensity = [(totals(group, v) / counts)[group] for v in (*own.mu.T, own.propensity)]
+    *mu, propensity = [pooled(cohort, values) for values in (*own.mu.T, own.propensity)]
     own = replace(own, mu=np.column_stack(mu), propensity=propensity)
     return replace(nuisances, own=own, fitted=in_arm(own.mu, cohort.arm))
 

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
@@ -10,7 +9,7 @@ from importlib import import_module
 from threading import Lock
 from typing import Any, TypeVar
 
-from cfmatch.cohort.threads import cores
+from cfmatch.cohort.threads import pool_of
 
 Job = TypeVar("Job")
 Done = TypeVar("Done")
@@ -86,8 +85,7 @@ class Workers:
     def map(self, work: Callable[[Job], Done], jobs: Sequence[Job], label: str) -> list[Done]:
         from tqdm import tqdm
 
-        pool = ThreadPoolExecutor(self.threads or cores())
-        try:
+        with pool_of(self.threads) as pool:
             done = tqdm(
                 pool.map(partial(_holding, _openmp(len(sys.modules)), work), jobs),
                 desc=label,
@@ -97,5 +95,3 @@ class Workers:
                 delay=0 if self.progress else QUIET_SECONDS,
             )
             return list(done)
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for a fit

@@ -122,9 +122,9 @@ class Neighborhoods:
         lists = Stretches(start, stop, lists.groups[alive], lists.distances[alive], lists.threads)
         return replace(self, lists=lists, group=group, weights=self.weights[units], ends=None)
 
-    def signatures(self) -> Floats:
-        """For each query, a whole number that depends on its donors alone, summed exactly."""
-        marks = np.arange(1, len(self.group) + 1, dtype=np.uint64) ** 3 * _ODD >> np.uint64(40)
+    def signatures(self, ranks: Ints) -> Floats:
+        """For each query, a whole number that depends on its donors' `ranks`, summed exactly."""
+        marks = (ranks + 1).astype(np.uint64) ** 3 * _ODD >> np.uint64(40)
         return self.lists.gather(self.by_group(marks.astype(float)))
 
     def by_group(self, values: Floats) -> Floats:

@@ -22,6 +22,7 @@ class Rules:
     caliper: tuple[float, ...] = ()  # a width for each of the cohort's caliper columns
     propensity_caliper: float | None = None
     propensity_scale: str = "probability"
+    own_score: bool = False  # the geometry or the caliper reads the user's propensity_model
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class Limits:
     def of(cls, cohort: Cohort, rules: Rules, score: Floats | None) -> "Limits | None":
         """None when any unit may stand in for any other."""
         values, widths = cohort.calipers, np.array(rules.caliper, dtype=float)
-        widths += _ROUNDING * np.abs(values).max(axis=0) * (widths > 0)
+        slack = np.maximum(_ROUNDING * np.abs(values).max(axis=0), cohort.caliper_slack or 0.0)
+        widths += slack * (widths > 0)
         if score is not None and rules.propensity_caliper is not None:
             values = np.column_stack([values, score])
             widths = np.r_[widths, rules.propensity_caliper * score.std(ddof=1)]

@@ -1,5 +1,6 @@
 """Minimum-cost flow by LEMON's network simplex. Run as a script, it solves one pickled network."""
 
+import os
 import pickle
 import subprocess
 import sys
@@ -29,7 +30,9 @@ def cheapest_flow(supply: Any, tail: Any, head: Any, capacity: Any, cost: Any) -
     if len(tail) <= LARGEST_IN_PROCESS:
         return _solve(network)
     command = [sys.executable, "-P", __file__]
-    done = subprocess.run(command, input=pickle.dumps(network), capture_output=True)
+    # The child must find the packages that were put on the path while this process ran.
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    done = subprocess.run(command, input=pickle.dumps(network), capture_output=True, env=env)
     if done.returncode:
         reason = done.stderr.decode(errors="replace")
         raise RuntimeError(f"The flow solver stopped with status {done.returncode}. {reason}")

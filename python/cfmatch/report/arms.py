@@ -30,6 +30,7 @@ class ArmsSummary:
     support: pd.DataFrame
     balance: pd.DataFrame
     notes: tuple[str, ...]
+    whose: str
 
     def page(self) -> Page:
         contrasts, means = self.contrasts_table(), self.means_table()
@@ -41,7 +42,7 @@ class ArmsSummary:
             "Notes": [*self.notes, "The effects assume no unmeasured confounding."],
         }
         effects = f"Effects of {self.treatment} ({len(self.means)} arms) on {self.outcome}"
-        return Page(f"{effects}, among everyone (ATE), by AIPW", (), sections)
+        return Page(f"{effects}, among {self.whose}, by AIPW", (), sections)
 
     def contrasts_table(self) -> Table:
         precision = self.contrasts.std_error.min()

@@ -6,22 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from cfmatch._types import Ints
+from cfmatch.cohort.units import Lost
 from cfmatch.cohort.wording import counted, listed
-from cfmatch.geometry import Coordinates, Forest, Geometry, RawOCC
+from cfmatch.geometry import Coordinates, Forest, Geometry, Propensity, RawOCC
 from cfmatch.geometry.coordinates import FromHistory
 from cfmatch.neighbors import Rules
+from cfmatch.report.population import Whose
 from cfmatch.report.text import have
-
-POPULATIONS = {
-    "ATT": "the treated",
-    "ATC": "the controls",
-    "ATE": "everyone",
-    "ATO": "those who could have had either arm",
-}
-
-
-def units_of(estimand: str) -> str:
-    return {"ATT": "treated units", "ATC": "control units"}.get(estimand, "units")
 
 
 def shaped_by(geometry: Geometry, rules: Rules, outcome: Hashable) -> str:
@@ -37,6 +28,8 @@ def shaped_by(geometry: Geometry, rules: Rules, outcome: Hashable) -> str:
         source = f"learned from {history} in the history; no outcome of this table shaped it"
     elif isinstance(geometry, Coordinates):
         source = f"{listed(geometry.columns)} as given, whatever shaped them"
+    elif isinstance(geometry, Propensity) and rules.own_score:
+        source = "the score from propensity_model"
     return source + f"; {outcome} shaped the choice of k" * isinstance(rules.k, str)
 
 
@@ -53,16 +46,11 @@ class MatchingSummary:
     dropped: Ints
     neighbor_counts: Ints  # of the matched units
     fingerprint: str | None
+    lost: Lost
 
     @property
     def whose(self) -> str:
-        if not self.dropped.any():
-            return f"{POPULATIONS[self.estimand]} ({self.estimand})"
-        who = units_of(self.estimand)
-        kept = len(self.neighbor_counts)
-        asked = kept + self.dropped.sum()
-        how = ", weighted by overlap" * (self.estimand == "ATO")
-        return f"the {kept:,} of {asked:,} {who} that were matched{how} (not the {self.estimand})"
+        return str(Whose(self.estimand, self.arm_sizes, int(self.dropped.sum()), self.lost))
 
     @property
     def method(self) -> str:
@@ -77,7 +65,8 @@ class MatchingSummary:
         parts += [f"{name} within {width:g}" for name, width in self.calipers.items()]
         if rules.propensity_caliper is not None:
             score = "score" if rules.propensity_scale == "probability" else "logit"
-            parts.append(f"the propensity {score} within {rules.propensity_caliper:g} SD")
+            whose = "propensity_model's" if rules.own_score else "the propensity"
+            parts.append(f"{whose} {score} within {rules.propensity_caliper:g} SD")
         return "; ".join(parts) + "."
 
     @property

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from cfmatch.diagnostics.imbalance import shapes
 from cfmatch.report.matching import MatchingSummary
 from cfmatch.report.text import Block, Facts, Page, Table, effect_facts, have, label, number, span
 
@@ -22,13 +23,25 @@ _CORRECTED = " That is not a bound on the reported estimate, which corrects for 
 
 def largest_differences(balance: pd.DataFrame) -> Iterator[str]:
     """`balance` is indexed by covariate, or by arm, other arm and covariate."""
+
+    def worst(sizes: pd.Series, shown: pd.Series) -> str:
+        where = sizes.index[at := int(sizes.argmax())]
+        if sizes.index.nlevels > 1:
+            where = f"{where[2]}, {label(where[0])} against {label(where[1])}"
+        return f"{shown.iloc[at]:.2f} ({where})"
+
     for stage, when in STAGES.items():
-        if f"smd_{stage}" in balance:
-            sizes = balance[f"smd_{stage}"].abs().fillna(0)
-            where = sizes.index[sizes.argmax()]
-            if sizes.index.nlevels > 1:
-                where = f"{where[2]}, {label(where[0])} against {label(where[1])}"
-            yield f"Largest standardised difference {when}: {sizes.max():.2f} ({where})."
+        if f"smd_{stage}" not in balance or balance.empty:
+            continue
+        sizes, shape = balance[f"smd_{stage}"].abs().fillna(0), shapes(balance, stage)
+        parts = [f"Largest standardised difference {when}: {worst(sizes, sizes)}"]
+        if shape["spread"].notna().any():
+            parts.append(
+                f"variance ratio furthest from 1: {worst(shape['spread'], shape['ratio'])}"
+            )
+        if shape["ks"].notna().any():
+            parts.append(f"largest Kolmogorov-Smirnov distance: {worst(shape['ks'], shape['ks'])}")
+        yield "; ".join(parts) + "."
 
 
 def _contrast(treatment: Hashable, labels: tuple[Any, Any]) -> str:
@@ -42,6 +55,7 @@ class DesignSummary:
     matching: MatchingSummary
     balance: pd.DataFrame
     notes: tuple[str, ...]
+    cautions: tuple[str, ...]
 
     def page(self) -> Page:
         sections = {
@@ -50,7 +64,8 @@ class DesignSummary:
             "Notes": self.notes,
         }
         effect = f"the effect of {_contrast(self.treatment, self.labels)}"
-        return Page(f"Design for {effect}, among {self.matching.whose}", (), sections)
+        lead = [f"Caution: {caution}" for caution in self.cautions]
+        return Page(f"Design for {effect}, among {self.matching.whose}", lead, sections)
 
 
 @dataclass(frozen=True)

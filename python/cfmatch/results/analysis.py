@@ -18,6 +18,7 @@ from cfmatch.inference.population import Population
 from cfmatch.inference.scores import Scores
 from cfmatch.inference.sensitivity import Exposure, exposure
 from cfmatch.inference.trust import Errors, Trust, decide, estimated_errors, guaranteed_errors
+from cfmatch.inference.variance import FEW_EVENTS, few_events_variance
 from cfmatch.learn import (
     Nuisances,
     Predicted,
@@ -28,7 +29,8 @@ from cfmatch.learn import (
     second_opinion,
 )
 from cfmatch.neighbors import Limits, Neighborhoods, Queries, find_neighbors
-from cfmatch.results.matches import Matches
+from cfmatch.report.population import Whose
+from cfmatch.results.matches import Matches, population_of
 from cfmatch.results.settings import Settings
 
 _MARGIN = 1.0  # SDs beyond an arm's range; the two values of a 0/1 column lie further apart
@@ -43,6 +45,12 @@ def learn(cohort: Cohort, settings: Settings) -> Nuisances:
     if min(controls, treated) < 2:
         raise InputError(f"{sizes}. A standard error needs at least 2 in each arm.")
     needs_models = settings.geometry.uses_outcomes or settings.estimator == "aipw"
+    for argument in ("outcome_model", "propensity_model"):
+        if hasattr(getattr(learning, argument), "fit") and not needs_models:
+            raise InputError(
+                f"{sizes}, and cross-fitting {argument} needs at least {learning.smallest_arm} "
+                "in each arm. Leave it out."
+            )
     if needs_models or learning.outcome_model is not None:
         plain = ", ".join(repr(name) for name, known in NAMED.items() if not known.uses_outcomes)
         raise InputError(
@@ -98,8 +106,37 @@ class Analysis:
 
     @property
     def estimand(self) -> str:
-        """The estimand's name or, once a rule has dropped units, whose effect this is."""
-        return self.matches.population if self.dropped.any() else self.settings.estimand
+        """The estimand's name or, once some of its units have left, whose effect this is."""
+        return self.whose.name
+
+    @property
+    def whose(self) -> Whose:
+        return population_of(self.cohort, self.settings.estimand, self.dropped)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Who was left out, and wherever the method is not the one that the arguments name."""
+        nuisances, kept = self.nuisances, self.population
+        found = [*self.cohort.notes, self.headline.note]
+        if not nuisances.dealings:
+            found.append(
+                f"An arm has under {self.settings.learning.smallest_arm} units, too few to "
+                "cross-fit, so the outcome and propensity models are linear."
+            )
+        elif (refit := kept.nuisances.assignment) is not nuisances.assignment and refit:
+            if not refit.blind:
+                found.append(
+                    "Too few units remain to cross-fit the propensity again, so AIPW and the "
+                    "sensitivity use a logistic regression."
+                )
+            elif nuisances.assignment is None:
+                found.append(
+                    "The given propensity does not hold among the units that remain, so AIPW and "
+                    "the sensitivity estimate it."
+                )
+        if self.cohort.binary and few_events_variance(self.cohort, self.headline.weights):
+            found.append(FEW_EVENTS)
+        return tuple(filter(None, found))
 
     @cached_property
     def target(self) -> Floats:

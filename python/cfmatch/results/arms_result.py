@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from cfmatch.diagnostics.disclosure import shareable
 from cfmatch.inference.arms import ArmScores
 from cfmatch.learn import serial_blas
 from cfmatch.report.arms import ArmsSummary
+from cfmatch.report.population import Whose
 from cfmatch.report.text import Page
 from cfmatch.results import arms_tables
 from cfmatch.results.analysis import Analysis
@@ -24,6 +27,7 @@ from cfmatch.results.to_r import SentToR
 class ArmsResult(ArmsPlots, Reported, SentToR):
     """Every contrast, and each unit's stand-ins in every arm. Tables are built on first use."""
 
+    _stage = "weighted"
     _scores: ArmScores
     _analyses: tuple[Analysis, ...]  # each arm against the rest, all on the same points
     _cautions: tuple[str, ...] = ()
@@ -32,6 +36,26 @@ class ArmsResult(ArmsPlots, Reported, SentToR):
     def arms(self) -> tuple[Any, ...]:
         """The labels, the control first."""
         return tuple(self._scores.arms.labels[arm] for arm in self._scores.arms.shown)
+
+    @property
+    def estimand(self) -> str:
+        """`"ATE"` or, once rows were dropped for missing values, whose effect this is."""
+        return self._whose.name
+
+    @property
+    def estimator(self) -> str:
+        """The estimator of every mean and contrast."""
+        return self._analyses[0].settings.estimator
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The cautions, and who was left out."""
+        return (*self._cautions, *self._analyses[0].cohort.notes)
+
+    @property
+    def _whose(self) -> Whose:
+        cohort = self._analyses[0].cohort
+        return Whose("ATE", np.bincount(cohort.arm), lost=cohort.lost)
 
     @property
     def contrasts(self) -> pd.DataFrame:
@@ -104,6 +128,11 @@ class ArmsResult(ArmsPlots, Reported, SentToR):
         return arms_tables.balance_table(self._scores, self._analyses)
 
     @cached_property
+    def _shareable_balance(self) -> pd.DataFrame:
+        arm = self._scores.arms.received
+        return shareable(self._balance, self._analyses[0].cohort, arm, arm >= 0)
+
+    @cached_property
     def _summary(self) -> ArmsSummary:
         cohort = self._analyses[0].cohort
         with serial_blas():
@@ -117,7 +146,8 @@ class ArmsResult(ArmsPlots, Reported, SentToR):
             means=self._means,
             support=support,
             balance=self._balance,
-            notes=(*self._cautions, *cohort.notes),
+            notes=self.notes,
+            whose=str(self._whose),
         )
 
     def _page(self) -> Page:

@@ -1,25 +1,26 @@
 """What a user must hear before trusting an interval."""
 
-import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
+import numpy as np
+
+from cfmatch._types import Bools, Ints
 from cfmatch.cohort import Cohort
 from cfmatch.cohort.wording import listed
 from cfmatch.diagnostics.codes import acting_as_categories
+from cfmatch.diagnostics.imbalance import grossly_unbalanced
 from cfmatch.diagnostics.overlap import advice, require_overlap, unsupported_shares
+from cfmatch.diagnostics.repeats import repeated_rows
 from cfmatch.diagnostics.weights import Strain
-from cfmatch.errors import CfmatchWarning
 from cfmatch.inference.aipw import tilted_arms
 from cfmatch.inference.arms import ArmScores
+from cfmatch.inference.variance import Estimate
 from cfmatch.learn import Nuisances
 from cfmatch.results.analysis import Analysis
+from cfmatch.results.matches import Matches
 
 _ARMS = ("the controls", "the treated")
-
-
-def announce(cautions: Iterable[str], stacklevel: int) -> None:
-    for caution in cautions:
-        warnings.warn(caution, CfmatchWarning, stacklevel=stacklevel + 1)
+_NAMED = 4
 
 
 def _codes(cohort: Cohort, nuisances: Nuisances) -> list[str]:
@@ -47,6 +48,43 @@ def _strains(analysis: Analysis, estimand: str, sampled: bool) -> list[str]:
     return found
 
 
+def _repeats(cohort: Cohort, arm: Bools | Ints) -> list[str]:
+    if cohort.cluster is not None:  # the copies of a unit would share its cluster
+        return []
+    return repeated_rows(np.diff(cohort.twin_group) > 0, arm, cohort.y)
+
+
+def of_matches(matches: Matches) -> tuple[str, ...]:
+    """Return a caution if matches that no outcome shaped leave the arms grossly unlike."""
+    found = grossly_unbalanced(matches.cohort, matches.estimand, matches.weights)
+    named = [f"{name} ({measure})" for name, measure in found.items()]
+    caution = (
+        f"The matched arms still differ greatly in {', '.join(named[:_NAMED])}"
+        f"{' and more' * (len(named) > _NAMED)}, which can bias the estimate beyond its interval. "
+        "Tighten the match with exact= or a caliper, or use geometry='mahalanobis' or the default "
+        "geometry of cfmatch.match."
+    )
+    return (caution,) if found else ()
+
+
+def of_matched_data(analysis: Analysis) -> tuple[str, ...]:
+    settings = analysis.settings
+    caution = (
+        "The outcome shaped these matches. A regression on the matched rows takes them as fixed, "
+        "so its standard errors would be wrong. Report this result's own interval, or match "
+        "without the outcome, with cfmatch.design."
+    )
+    return (caution,) * (settings.geometry.uses_outcomes or isinstance(settings.rules.k, str))
+
+
+def of_estimate(estimate: Estimate) -> tuple[str, ...]:
+    caution = (
+        "Every unit that counts shows the same effect, so the data give no measure of its error, "
+        "and the interval is unbounded."
+    )
+    return (caution,) if estimate.std_error == 0 else ()
+
+
 def of_analysis(analysis: Analysis, sampled: bool = False) -> tuple[str, ...]:
     """Refuse an estimand without support, and return what else casts doubt on its estimate.
 
@@ -59,7 +97,9 @@ def of_analysis(analysis: Analysis, sampled: bool = False) -> tuple[str, ...]:
         return not _strains(analysis, other, sampled)
 
     require_overlap(cohort, propensity, estimand, kept, is_sound)
-    found = _codes(cohort, nuisances)
+    found = _codes(cohort, nuisances) + _repeats(cohort, cohort.arm)
+    if analysis.settings.estimator != "aipw" and not analysis.settings.geometry.uses_outcomes:
+        found += of_matches(analysis.matches)
     if strains := _strains(analysis, estimand, sampled):
         shares = unsupported_shares(cohort, propensity, kept)
         found.append(" ".join([*strains, advice(shares, is_sound)]))
@@ -68,7 +108,7 @@ def of_analysis(analysis: Analysis, sampled: bool = False) -> tuple[str, ...]:
 
 def of_arms(scores: ArmScores, nuisances: Sequence[Nuisances]) -> tuple[str, ...]:
     arms = scores.arms
-    found = _codes(arms.cohorts[0], nuisances[0])
+    found = _codes(arms.cohorts[0], nuisances[0]) + _repeats(arms.cohorts[0], arms.received)
     for arm in arms.shown if scores.balanced else ():
         cohort = arms.cohorts[arm]
         if strain := Strain.of(cohort, cohort.arm, scores.weights, cohort.weights):

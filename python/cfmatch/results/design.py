@@ -1,6 +1,6 @@
 """What `design` returns."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ from cfmatch._arguments import known_arguments
 from cfmatch.cohort.identity import fingerprint, same_units
 from cfmatch.cohort.outcome import with_outcome
 from cfmatch.diagnostics.balance import balance_table
+from cfmatch.diagnostics.disclosure import shareable
 from cfmatch.geometry import Embedding
 from cfmatch.learn import serial_blas
 from cfmatch.report.summary import DesignSummary
@@ -35,21 +36,28 @@ _NEEDS_IDS = (
 class Design(DesignPlots, Reported, SentToR):
     """Matches made without any outcome, and frozen."""
 
+    _stage = "matched"
     _matches: Matches
     _settings: Settings
     _embedding: Embedding
     _data: Any  # the user's table, for matched_data alone
+    _cautions: tuple[str, ...] = ()
 
     @property
     def estimand(self) -> str:
         """Whose effect `analyze` will estimate."""
         return self._matches.population
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The cautions, and who was left out."""
+        return (*self._cautions, *self._matches.cohort.notes, *[_NEEDS_IDS] * self._turns_on_order)
+
     @cached_property
     def fingerprint(self) -> str:
         """A SHA-256 digest of the units and their matches, to preregister."""
         cohort, found = self._matches.cohort, self._matches.found
-        return fingerprint(cohort, self._settings.estimand, found.signatures())
+        return fingerprint(cohort, self._settings.estimand, found.signatures)
 
     @property
     def pairs(self) -> pd.DataFrame:
@@ -94,6 +102,7 @@ class Design(DesignPlots, Reported, SentToR):
         data: Any,
         outcome: Hashable,
         *,
+        as_is: Sequence[Hashable] = (),
         missing: str = "error",
         level: float = 0.95,
         estimator: str = "corrected",
@@ -110,6 +119,7 @@ class Design(DesignPlots, Reported, SentToR):
         their matches, and nobody takes their place. The other arguments are those of `match`.
         """
         settings = self._settings.for_analysis(
+            self._matches.cohort.roles,
             level,
             estimator,
             abstain,
@@ -121,10 +131,10 @@ class Design(DesignPlots, Reported, SentToR):
         )
         with serial_blas():
             frozen, embedding = self._on(data), self._embedding
-            known = propensity_model if isinstance(propensity_model, str) else None
-            cohort, kept = with_outcome(frozen.cohort, data, outcome, missing, known)
-            found = frozen.found if kept.all() else frozen.found.take(kept)
-            matches = replace(frozen, cohort=cohort, wanted=frozen.wanted[kept], found=found)
+            model = settings.learning.propensity_model
+            roles = frozen.cohort.roles.for_analysis(outcome, missing, model, as_is)
+            cohort, kept = with_outcome(frozen.cohort, data, roles)
+            matches = frozen.take(cohort, kept)
             points = replace(embedding.points, z=embedding.points.z[kept])
             matches.announce_drops("eligible donor" if kept.all() else "donor with the outcome")
             analysis = Analysis(
@@ -154,6 +164,11 @@ class Design(DesignPlots, Reported, SentToR):
         return tables.pairs_table(self._matches)
 
     @cached_property
+    def _shareable_balance(self) -> pd.DataFrame:
+        cohort, used = self._matches.cohort, self._matches.weights > 0
+        return shareable(self._summary.balance, cohort, cohort.arm, used)
+
+    @cached_property
     def _summary(self) -> DesignSummary:
         matches = self._matches
         return DesignSummary(
@@ -162,6 +177,7 @@ class Design(DesignPlots, Reported, SentToR):
             matching=tables.matching_summary(matches, self._settings, self.fingerprint),
             balance=self.balance(),
             notes=(*matches.cohort.notes, *[_NEEDS_IDS] * self._turns_on_order),
+            cautions=self._cautions,
         )
 
     def _page(self) -> Page:

@@ -9,7 +9,7 @@ from cfmatch._checks import require_whole
 from cfmatch.errors import InputError
 from cfmatch.inference.heterogeneity import Validation, quantile_codes
 from cfmatch.inference.variance import Estimate
-from cfmatch.report.matching import POPULATIONS
+from cfmatch.report.population import POPULATIONS
 from cfmatch.report.text import Facts, Page, Table, number, p_text, percent, span
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.reporting import Shown
@@ -62,7 +62,7 @@ class Heterogeneity(Shown):
         return self._targeting.copy()
 
     def _page(self) -> Page:
-        title = f"Differences in the effect among {self._population}, judged out of fold"
+        title = f"Differences in the effect among {self._population}, judged by AIPW out of fold"
         caution = "That does not show that the effect is constant."
         if np.isnan(self.slope):
             return Page(title, ["The model predicts one effect for every unit.", caution], {})
@@ -100,7 +100,7 @@ def heterogeneity(analysis: Analysis, groups: int) -> Heterogeneity:
         validation.slope(),
         _quantiles(validation, groups, settings.level),
         _targeting(validation, settings.level),
-        POPULATIONS[settings.estimand] + ", of those matched" * bool(analysis.dropped.any()),
+        analysis.whose.remaining or POPULATIONS[settings.estimand],
         settings.level,
     )
 
@@ -123,7 +123,8 @@ def _targeting(validation: Validation, level: float) -> pd.DataFrame:
     for lowest in np.unique(codes[target > 0])[::-1]:
         inside = (codes >= lowest) | (lowest == codes[target > 0].min())
         status, estimate, gain = validation.within(inside)
-        low, high = gain.interval(level)
+        # Treating everyone gains nothing, by definition.
+        low, high = gain.interval(level) if gain.std_error else (np.nan, np.nan)
         gains = {"gain": gain.value, "gain_low": low, "gain_high": high, "status": status}
         rows.append({"share": np.average(inside, weights=target)} | cells(estimate, level) | gains)
     return pd.DataFrame(rows)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,16 +10,17 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from cfmatch._checks import require_flag
 from cfmatch._types import Bools, Floats, Ints, totals
 from cfmatch.cohort import Cohort
-from cfmatch.cohort.table import column_names
+from cfmatch.cohort.table import column_names, snapshot
 from cfmatch.diagnostics.overlap import target_weights
 from cfmatch.errors import CfmatchWarning, InputError
 from cfmatch.geometry import Embedding, Propensity
 from cfmatch.kernels.cost import require_affordable
 from cfmatch.learn import Nuisances
 from cfmatch.neighbors import Limits, Neighborhoods, Queries, assign, find_neighbors
-from cfmatch.report.matching import units_of
+from cfmatch.report.population import Whose, units_of
 from cfmatch.results.saving.used_columns import UsedColumns
 from cfmatch.results.settings import Settings
 
@@ -31,6 +32,7 @@ class Matches:
     wanted: Floats  # each unit's weight in the estimand, before any rule
     found: Neighborhoods
     replace: bool
+    score: Floats | None = None  # the propensity score, if the geometry or a caliper used one
 
     @classmethod
     def find(
@@ -41,9 +43,9 @@ class Matches:
         wanted: Floats,
         nuisances: Nuisances | None = None,
     ) -> "Matches":
-        """`nuisances` serve only to choose k."""
+        """`nuisances` serve only to choose k, and to spare fitting the user's score again."""
         rules, points, asking = settings.rules, embedding.points, wanted > 0
-        score = _score(cohort, settings, embedding)
+        score = _score(cohort, settings, embedding, nuisances)
         limits = Limits.of(cohort, rules, score)
         if rules.replace:
             mu = None if nuisances is None else nuisances.own.mu
@@ -52,7 +54,7 @@ class Matches:
         else:
             _require_affordable(cohort, settings, embedding, asking, limits)
             found = assign(points, cohort, asking, rules, limits, score, settings.learning.seed)
-        return cls(cohort, settings.estimand, wanted, found, rules.replace)
+        return cls(cohort, settings.estimand, wanted, found, rules.replace, score)
 
     @cached_property
     def target(self) -> Floats:
@@ -88,12 +90,15 @@ class Matches:
     @property
     def population(self) -> str:
         """The estimand's name, or whose effect has taken its place."""
-        if not self.dropped.any():
-            return self.estimand
-        kept, asked = self.found.matched.sum(), np.count_nonzero(self.wanted)
-        who = units_of(self.estimand)
-        kind = "overlap-weighted effect" if self.estimand == "ATO" else "effect"
-        return f"{kind} on the {kept:,} of {asked:,} {who} that were matched"
+        return population_of(self.cohort, self.estimand, self.dropped).name
+
+    def take(self, cohort: Cohort, kept: Bools) -> "Matches":
+        """Return the matches among the units `kept`, whose cohort is given."""
+        if kept.all():
+            return replace(self, cohort=cohort)
+        score = None if self.score is None else self.score[kept]
+        found = self.found.take(kept)
+        return replace(self, cohort=cohort, wanted=self.wanted[kept], found=found, score=score)
 
     def announce_drops(self, lacking: str = "eligible donor") -> None:
         lost, kept = int(self.dropped.sum()), int(self.found.matched.sum())
@@ -116,6 +121,7 @@ class Matches:
 
     def data(self, table: Any, by_set: bool, weight: Hashable, set: Hashable) -> Any:
         """The matched rows of the user's table, in its own type."""
+        require_flag("by_set", by_set)
         if isinstance(table, UsedColumns):
             raise InputError("A saved file does not hold the table. Give it: matched_data(table).")
         cohort, weights = self.cohort, self.scaled_weights()
@@ -131,6 +137,11 @@ class Matches:
             in_order = np.argsort(cohort.rows)
             units = in_order[weights[in_order] > 0]
             added = {weight: weights[units]} | ({} if self.replace else {set: self.sets[units]})
+        if set != "set" and set not in added:
+            raise InputError(
+                f"set={set!r} names a column that these matches lack, because a donor may serve "
+                "in several sets. Add by_set=True."
+            )
         for role, name in (("weight", weight), ("set", set)):
             if name in added and (name in column_names(table) or weight == set):
                 raise InputError(
@@ -138,6 +149,10 @@ class Matches:
                     f"Choose another name: matched_data({role}='match_{role}')."
                 )
         return _with_columns(table, cohort.rows[units], added)
+
+
+def population_of(cohort: Cohort, estimand: str, unmatched: Bools) -> Whose:
+    return Whose(estimand, np.bincount(cohort.arm), int(unmatched.sum()), cohort.lost)
 
 
 def require_matchable(cohort: Cohort, settings: Settings, embedding: Embedding) -> None:
@@ -158,14 +173,20 @@ def _require_affordable(
             require_affordable(z[queries], z[donors], eligible, method)
 
 
-def _score(cohort: Cohort, settings: Settings, embedding: Embedding) -> Floats | None:
+def _score(
+    cohort: Cohort, settings: Settings, embedding: Embedding, nuisances: Nuisances | None = None
+) -> Floats | None:
     """The propensity score, if the geometry or a caliper uses one."""
     if isinstance(settings.geometry, Propensity):
         return embedding.points.z[:, 0]
     if settings.rules.propensity_caliper is None:
         return None
     scorer = Propensity(settings.rules.propensity_scale)
-    return scorer.embed_blind(cohort, settings.learning).points.z[:, 0]
+    if settings.rules.own_score and nuisances is not None:
+        return scorer.embed(cohort, nuisances).points.z[:, 0]
+    model = settings.learning.propensity_model if settings.rules.own_score else None
+    learning = replace(settings.learning, propensity_model=model)
+    return scorer.embed_blind(cohort, learning).points.z[:, 0]
 
 
 def _with_columns(table: Any, rows: Ints, added: dict[Hashable, Any]) -> Any:
@@ -174,7 +195,7 @@ def _with_columns(table: Any, rows: Ints, added: dict[Hashable, Any]) -> Any:
         for name, values in added.items():
             chosen[name] = values
         return chosen
-    frame = nw.from_native(table).lazy().collect()[rows]
+    frame = nw.from_native(snapshot(table)).lazy().collect()[rows]
     backend = frame.implementation
     columns = [nw.new_series(str(name), values, backend=backend) for name, values in added.items()]
     return frame.with_columns(columns).to_native()

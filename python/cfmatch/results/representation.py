@@ -1,6 +1,6 @@
 """What `pretrain` returns."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from cfmatch._types import Floats
+from cfmatch.cohort.roles import as_names
 from cfmatch.cohort.table import Table, column_names
 from cfmatch.cohort.trial import FEWEST_PER_ARM, Trial
+from cfmatch.errors import InputError, announce
 from cfmatch.geometry.coordinates import FromHistory
 from cfmatch.learn import serial_blas
 from cfmatch.report.text import Page
@@ -74,6 +76,7 @@ class Representation(RepresentationPlots, Shown, SentToR):
         treated: Any = None,
         outcome: Hashable | None = None,
         strata: Any = None,
+        as_is: Sequence[Hashable] = (),
         missing: str = "drop",
         history: Any = None,
     ) -> pd.Series:
@@ -83,6 +86,12 @@ class Representation(RepresentationPlots, Shown, SentToR):
         A loaded representation holds no rows, so `cohort_auc` and the coverages are NaN unless
         `history` gives the table that it was learned from.
         """
+        if treatment is None and not (
+            treated is outcome is strata is None and missing == "drop" and not as_is
+        ):
+            raise InputError(
+                "Every argument but history= serves the checks by arm. Add treatment=."
+            )
         model = self._model
         if history is not None:
             model = replace(model, reference=reference_from(model, history))
@@ -97,8 +106,17 @@ class Representation(RepresentationPlots, Shown, SentToR):
         }
         if treatment is not None:
             read = Trial.from_table(
-                trial, model.schema, treatment, treated, outcome, strata, True, missing
+                trial,
+                model.schema,
+                treatment,
+                treated,
+                outcome,
+                strata,
+                True,
+                missing,
+                as_names("as_is", as_is),
             )
+            announce(read.cautions, stacklevel=3)
             found |= _by_arm(Study(model, read, True, "auto", 0), np.hstack([before.phi, past.s]))
         elif set(model.schema.surrogates) <= set(column_names(trial)):
             s = self._surrogates(trial)

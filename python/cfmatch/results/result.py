@@ -10,6 +10,8 @@ import pandas as pd
 from cfmatch.cohort.identity import same_analysed_units
 from cfmatch.cohort.table import snapshot
 from cfmatch.diagnostics.balance import balance_table
+from cfmatch.diagnostics.disclosure import shareable
+from cfmatch.errors import announce
 from cfmatch.inference.variance import Estimate, effect
 from cfmatch.learn import serial_blas
 from cfmatch.report.summary import Summary
@@ -37,8 +39,9 @@ class Result(AverageEffect, ResultPlots, Reported, SentToR):
 
     @classmethod
     def _of(cls, analysis: Analysis, data: Any) -> "Result":
-        cautions.announce(found := cautions.of_analysis(analysis), stacklevel=4)
-        return cls(analysis, effect(analysis.cohort, analysis.headline), snapshot(data), found)
+        found, estimate = cautions.of_analysis(analysis), effect(analysis.cohort, analysis.headline)
+        announce(found := (*found, *cautions.of_estimate(estimate)), stacklevel=4)
+        return cls(analysis, estimate, snapshot(data), found)
 
     @property
     def _headline(self) -> tuple[Estimate, float]:
@@ -46,8 +49,19 @@ class Result(AverageEffect, ResultPlots, Reported, SentToR):
 
     @property
     def estimand(self) -> str:
-        """The estimand's name or, once a rule has dropped units, whose effect this is."""
+        """The estimand's name or, once some of its units have left, whose effect this is."""
         return self._analysis.estimand
+
+    @property
+    def estimator(self) -> str:
+        """The row of `estimates` that `estimate` comes from."""
+        return self._analysis.settings.estimator
+
+    @property
+    @serial_blas()
+    def notes(self) -> tuple[str, ...]:
+        """The cautions, who was left out, and wherever the method gave way to another."""
+        return (*self._cautions, *self._analysis.notes)
 
     @property
     def estimates(self) -> pd.DataFrame:
@@ -98,10 +112,11 @@ class Result(AverageEffect, ResultPlots, Reported, SentToR):
             set: The name of the added column of matched sets.
         """
         matches = self._analysis.matches
-        if data is None:
-            return matches.data(self._data, by_set, weight, set)
-        placed = replace(matches, cohort=same_analysed_units(matches.cohort, data))
-        return placed.data(data, by_set, weight, set)
+        if data is not None:
+            matches = replace(matches, cohort=same_analysed_units(matches.cohort, data))
+        rows = matches.data(self._data if data is None else data, by_set, weight, set)
+        announce(cautions.of_matched_data(self._analysis), stacklevel=2)
+        return rows
 
     def explain(self, id: Hashable) -> pd.DataFrame:
         """One unit, in the first row, beside its neighbours."""
@@ -112,7 +127,9 @@ class Result(AverageEffect, ResultPlots, Reported, SentToR):
     def by(self, column: Hashable, *, data: Any = None) -> pd.DataFrame:
         """The effect within each level of `column`, with a test of their difference.
 
-        `data` is a table of the same units, for a column that the result does not hold.
+        A matching estimator serves if every matched set lies within one level, and AIPW if not;
+        the column `estimator` says which. `data` is a table of the same units, for a column
+        that the result does not hold.
         """
         analysis, cohort = self._analysis, self._analysis.cohort
         if data is None:
@@ -171,6 +188,16 @@ class Result(AverageEffect, ResultPlots, Reported, SentToR):
         estimand, threads = analysis.settings.estimand, analysis.settings.rules.threads
         return balance_table(analysis.cohort, estimand, after, threads=threads, **terms)
 
+    @cached_property
+    def _shareable_balance(self) -> pd.DataFrame:
+        cohort, used = self._analysis.cohort, self._analysis.matching_weights > 0
+        return shareable(self._balance, cohort, cohort.arm, used)
+
+    @property
+    def _stage(self) -> str:
+        """The columns of the balance table that the estimate rests on."""
+        return "weighted" if self.estimator == "aipw" else "matched"
+
     @property
     def _summary(self) -> Summary:
         analysis = self._analysis
@@ -186,7 +213,7 @@ class Result(AverageEffect, ResultPlots, Reported, SentToR):
             balance=self._balance,
             matching=tables.matching_summary(analysis.matches, settings, analysis.fingerprint),
             support=self._support,
-            notes=cohort.notes,
+            notes=analysis.notes,
             cautions=self._cautions,
         )
 

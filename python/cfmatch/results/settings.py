@@ -17,10 +17,22 @@ from cfmatch._checks import (
     require_weight,
     require_whole,
 )
+from cfmatch.cohort import Roles
 from cfmatch.diagnostics.overlap import ESTIMANDS
 from cfmatch.errors import InputError
-from cfmatch.geometry import NAMED, Auto, Counterfactual, Effect, Geometry, Prognostic, Propensity
+from cfmatch.geometry import (
+    NAMED,
+    OCC,
+    Auto,
+    Counterfactual,
+    Effect,
+    Geometry,
+    Prognostic,
+    Propensity,
+    Stretch,
+)
 from cfmatch.learn import Learning, Workers
+from cfmatch.learn.estimators import require_weights_reach
 from cfmatch.neighbors import Rules
 from cfmatch.results.representation import Representation
 
@@ -50,6 +62,14 @@ def _with_scale(geometry: Geometry, given: SimpleNamespace) -> tuple[Geometry, s
     if not isinstance(given.geometry, str) and geometry.scale != scale:
         raise InputError(f"propensity_scale is {scale!r}, but the geometry is {geometry!r}.")
     return Propensity(scale), scale
+
+
+def require_max_k_acts(k: int | str, max_k: int) -> None:
+    if not isinstance(k, str) and max_k != Rules.max_k:
+        raise InputError(
+            f"max_k={max_k!r} limits a k that is chosen for each unit, but here k is {k}. "
+            "Leave it out, and set k= to the number of neighbours."
+        )
 
 
 def _widths(caliper: object) -> tuple[float, ...]:
@@ -83,9 +103,16 @@ class Settings:
     def of(cls, given: SimpleNamespace) -> "Settings":
         """From `match`'s arguments."""
         geometry, scale = _with_scale(resolve_geometry(given.geometry), given)
-        require_flag("replace", given.replace)
-        reuse = given.replace and given.method != "optimal"
+        reuse = given.method != "optimal" if given.replace is None else given.replace
+        require_flag("replace", reuse)
         k = 1 if given.k == "auto" and not (geometry.uses_outcomes and reuse) else given.k
+        scored = isinstance(geometry, Propensity) or given.propensity_caliper is not None
+        if given.sampling_weights is not None:
+            require_weights_reach(
+                outcome_model=given.outcome_model,
+                propensity_model=given.propensity_model,
+                model=geometry.model if isinstance(geometry, Stretch | OCC) else None,
+            )
         rules = Rules(
             k,
             given.max_k,
@@ -96,6 +123,7 @@ class Settings:
             _widths(given.caliper),
             given.propensity_caliper,
             scale,
+            scored and given.propensity_model is not None,
         )
         learning = Learning(
             given.outcome_model,
@@ -107,7 +135,11 @@ class Settings:
         )
         usual = "aipw" if geometry.uses_outcomes else "corrected"
         estimator = usual if given.estimator is None else given.estimator
-        return cls(given.estimand, given.level, estimator, geometry, given.abstain, rules, learning)
+        found = cls(
+            given.estimand, given.level, estimator, geometry, given.abstain, rules, learning
+        )
+        require_max_k_acts(k, given.max_k)
+        return found
 
     @property
     def reads_codes(self) -> bool:
@@ -121,9 +153,24 @@ class Settings:
         )
 
     def for_analysis(
-        self, level: float, estimator: str, abstain: Any, progress: bool | None, **models: Any
+        self,
+        roles: Roles,
+        level: float,
+        estimator: str,
+        abstain: Any,
+        progress: bool | None,
+        **models: Any,
     ) -> "Settings":
         """A design's settings under `analyze`'s arguments; `models` are those of `Learning`."""
+        if roles.sampling_weights is not None:
+            require_weights_reach(**models)
+        if (column := roles.propensity) is not None:
+            if models["propensity_model"] not in (None, column):
+                raise InputError(
+                    f"The design was given the propensity, in column {column!r}. "
+                    "Leave out propensity_model=."
+                )
+            models["propensity_model"] = column
         learning = replace(self.learning, workers=Workers(self.rules.threads, progress), **models)
         return replace(self, level=level, estimator=estimator, abstain=abstain, learning=learning)
 
@@ -146,6 +193,8 @@ class Settings:
             raise InputError("k='bound' needs epsilon, the largest error of the learned distance.")
         require_whole("folds", learning.folds, 3, MAX_FOLDS)
         require_whole("seed", learning.seed, 0)
+        if learning.workers.progress is not None:
+            require_flag("progress", learning.workers.progress)
         for name, value in (("repeats", learning.repeats), ("threads", rules.threads)):
             if value is not None:
                 require_whole(name, value, 1)
@@ -154,6 +203,8 @@ class Settings:
     def _check_rules(self) -> None:
         rules = self.rules
         require_choice("method", rules.method, ("nearest", "optimal"))
+        if rules.replace and rules.method == "optimal":
+            raise InputError("method='optimal' uses each donor once. Leave out replace=True.")
         if rules.propensity_caliper is not None:
             wanted = "a positive width in standard deviations of the score, such as 0.2"
             require_between("propensity_caliper", rules.propensity_caliper, 0, float("inf"), wanted)

@@ -1,6 +1,7 @@
 """The effect within each level of a column."""
 
 from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from cfmatch.cohort.levels import factorize, is_blank, level_name, read_levels
 from cfmatch.cohort.table import Table
 from cfmatch.errors import InputError
 from cfmatch.inference.aipw import many_strata, tilted_arms
-from cfmatch.inference.heterogeneity import Groups, mid_ranks, quantile_codes
+from cfmatch.inference.heterogeneity import Groups, MatchedGroups, mid_ranks, quantile_codes
+from cfmatch.neighbors import Neighborhoods
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.saving.used_columns import UsedColumns
 from cfmatch.results.tables import cells
@@ -26,20 +28,34 @@ def by(analysis: Analysis, data: Any, column: Hashable, cohort: Cohort) -> pd.Da
     """`cohort` is the analysis's own, under the row positions of `data`."""
     level = analysis.settings.level
     codes, labels = _levels(cohort, _read(cohort, data, column))
-    effects, p_difference = groups_of(analysis).compare(codes, len(labels))
+    estimator, counted = analysis.settings.estimator, analysis.population.kept
+    groups: Groups
+    if estimator != "aipw" and _holds_every_set(analysis.found, codes):
+        weights, confined = analysis.matching_weights, partial(analysis.scores, estimator)
+        given = analysis.cohort, analysis.nuisances, analysis.target, weights
+        groups, counted = MatchedGroups(*given, confined=confined), weights > 0
+    else:
+        groups, estimator = groups_of(analysis), "aipw"
+    effects, p_difference = groups.compare(codes, len(labels))
     # A narrow display keeps the first and last columns.
     rows = [
         cells(estimate, level)
         | {"p_value": estimate.p_value}
-        | sizes(cohort, (codes == code) & analysis.population.kept)
-        | {"p_difference": p_difference, "status": status}
+        | sizes(cohort, (codes == code) & counted)
+        | {"p_difference": p_difference, "estimator": estimator, "status": status}
         for code, (status, estimate) in enumerate(effects)
     ]
     return pd.DataFrame(rows, index=pd.Index(labels, name=column, tupleize_cols=False))
 
 
+def _holds_every_set(found: Neighborhoods, codes: Ints) -> bool:
+    """Return whether each unit's matches all share its level."""
+    mean, square = (found.mean(codes.astype(float) ** power) for power in (1, 2))
+    return bool(((square - 2 * codes * mean + codes**2)[found.matched] < 1e-9).all())
+
+
 def groups_of(analysis: Analysis) -> Groups:
-    """Always AIPW: a unit's matches may lie outside its group."""
+    """Return AIPW within groups, which serves where a unit's matches may lie outside its own."""
     estimand, aipw = analysis.settings.estimand, analysis.scores("aipw")
     cohort, nuisances, kept = analysis.cohort, analysis.nuisances, analysis.population
     # Strata too many to be covariates are balanced only by the weights that everyone has.

@@ -51,6 +51,12 @@ def _identities(cohort: Cohort) -> dict[str, Any]:
     }
 
 
+def _score(matches: Matches, settings: Settings, embedding: Embedding) -> dict[str, Floats]:
+    """Return the score that the geometry or a caliper used, as a column, if either used one."""
+    score = embedding.points.z[:, 0] if isinstance(settings.geometry, Propensity) else matches.score
+    return {} if score is None else {"score": in_input_order(matches.cohort, score)}
+
+
 def units_table(analysis: Analysis) -> pd.DataFrame:
     cohort, found, trust = analysis.cohort, analysis.found, analysis.trust
     own, widest = analysis.nuisances.own, 1.0 if cohort.binary else np.inf
@@ -74,6 +80,7 @@ def units_table(analysis: Analysis) -> pd.DataFrame:
         "mu0": column(own.mu[:, 0]),
         "mu1": column(own.mu[:, 1]),
         "propensity": column(own.propensity),
+        **_score(analysis.matches, analysis.settings, analysis.embedding),
         "cate": cate,
         "k": count,
         "distance": column(found.distance),
@@ -91,9 +98,7 @@ def units_table(analysis: Analysis) -> pd.DataFrame:
 
 def design_table(matches: Matches, settings: Settings, embedding: Embedding) -> pd.DataFrame:
     cohort, found = matches.cohort, matches.found
-    columns = _identities(cohort)
-    if isinstance(settings.geometry, Propensity):
-        columns["score"] = in_input_order(cohort, embedding.points.z[:, 0])
+    columns = _identities(cohort) | _score(matches, settings, embedding)
     columns |= {
         "k": in_input_order(cohort, found.count, 0),
         "distance": in_input_order(cohort, found.distance),
@@ -119,6 +124,7 @@ def matching_summary(
         dropped=np.bincount(cohort.arm[matches.dropped], minlength=2),
         neighbor_counts=matches.found.count[matches.found.matched],
         fingerprint=fingerprint,
+        lost=cohort.lost,
     )
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 from cfmatch._checks import require_between
 from cfmatch._types import Floats
 from cfmatch.cohort.table import Table, column_names
+from cfmatch.diagnostics.disclosure import few_differ
 from cfmatch.inference.variance import Estimate
 from cfmatch.learn import serial_blas
 from cfmatch.report.text import Facts, Page, effect_facts, label, number, p_text
@@ -34,6 +35,27 @@ class TrialResult(AverageEffect, TrialPlots, Reported, SentToR):
     _study: Study
     _model: Any
     _level: float
+    _cautions: tuple[str, ...] = ()
+
+    @property
+    def estimand(self) -> str:
+        """`"ATE"` or, once rows were dropped for missing values, whose effect this is."""
+        return f"effect on {self._remaining}" if self._remaining else "ATE"
+
+    @property
+    def estimator(self) -> str:
+        """The difference between the arms, less that in the history's prediction."""
+        return "adjusted difference"
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The cautions, and who was left out."""
+        return (*self._cautions, *self._study.trial.notes)
+
+    @property
+    def _remaining(self) -> str:
+        count, lost = len(self._study.trial.arm), self._study.trial.lost
+        return f"the {count:,} of {count + lost:,} units that remain" * bool(lost)
 
     @property
     def _scale(self) -> float:
@@ -118,8 +140,13 @@ class TrialResult(AverageEffect, TrialPlots, Reported, SentToR):
                     if index.uses_surrogates
                     else "This index ignores the surrogates, so it can show no effect at all."
                 )
-        else:
+        elif not self._remaining:
             yield "The average effect needs nothing more: the outcome was observed."
+        if self._remaining:
+            yield (
+                "Neither the treatment nor the outcome decided who was left out. Randomisation "
+                "does not ensure that, and those who left may have had another effect."
+            )
         yield (
             "Sufficiency: each unit's effect depends on its covariates only through what the "
             "history and the trial could find. If not, it is the mean over similar units."
@@ -141,7 +168,11 @@ class TrialResult(AverageEffect, TrialPlots, Reported, SentToR):
             )
         parts = self._model.parts if isinstance(self._model, Effects) else ()
         if columns := sorted({int(column) for part in parts for column in part.recovered}):
-            names = ", ".join(study.history.schema.encoder.names[column] for column in columns)
+            every = study.history.schema.encoder.names
+            named = [
+                "a rare value" if few_differ(study.trial.x[:, j]) else every[j] for j in columns
+            ]
+            names = ", ".join(dict.fromkeys(named))
             yield f"Beyond what the history showed, the treated arm points to {names}."
         trial = study.trial
         if trial.y is not None and study.has_index and study.slope == 1:
@@ -170,7 +201,9 @@ class TrialResult(AverageEffect, TrialPlots, Reported, SentToR):
             "Notes": trial.notes,
         }
         title = f"Average effect ({treated} against {control}) on {self._measure}"
-        return Page(title, [self._facts(), Facts([self._sizes])], sections)
+        title += f", among {self._remaining}" * bool(self._remaining)
+        cautions = [f"Caution: {caution}" for caution in self._cautions]
+        return Page(title, [self._facts(), Facts([self._sizes]), *cautions], sections)
 
     def _report(self, units: bool) -> Page:
         return trial_report(self, units)

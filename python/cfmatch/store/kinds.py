@@ -99,6 +99,7 @@ KINDS = {
     "responses": "geometry.placing.Responses",
     "joined": "geometry.placing.Joined",
     "score": "geometry.propensity.Score",
+    "own_score": "geometry.propensity.OwnScore",
     "arm_scores": "inference.arms.ArmScores",
     "groups": "inference.heterogeneity.Groups",
     "validation": "inference.heterogeneity.Validation",

@@ -122,8 +122,10 @@ def fit_metalearner(
         estimator, options = deepcopy(learner), {}
         if getattr(estimator, "random_state", seed) is None:
             estimator.random_state = seed
+    # The trial's rows are sorted, which would bias any folds inside the estimator.
+    order = np.random.default_rng(seed).permutation(len(y))
     with serial_blas():
-        estimator.fit(y, arm, X=prepare(features), **options)
+        estimator.fit(y[order], arm[order], X=prepare(features)[order], **options)
     return Metalearner(estimator, prepare)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from cfmatch._types import Bools, Floats
 from cfmatch.cohort.coding import LevelCoding
+from cfmatch.cohort.encoder import Layout
 from cfmatch.cohort.history import History, Schema
 from cfmatch.cohort.vectors import VectorCoding
 from cfmatch.encoders import Network
@@ -74,20 +75,27 @@ def reference_from(model: Pretrained, table: Any) -> History:
     ours = model.schema
     levels = [c.name for c in ours.encoder.codings if isinstance(c, LevelCoding)]
     covariates = [c.media if isinstance(c, VectorCoding) else c.name for c in ours.encoder.codings]
-    past = History.from_table(table, covariates, ours.surrogates, ours.outcome, levels, "drop")
+    every = [*ours.covariates, *ours.surrogates, ours.outcome]
+    read = covariates, ours.surrogates, ours.outcome, levels, "drop", every
+    past = History.from_table(table, *read, ours.encoder.threads)
 
     def moments(schema: Schema) -> Floats:
-        return np.r_[schema.center, schema.scale, schema.encoder.center, schema.encoder.scale]
+        encoder, order = schema.encoder, np.argsort(schema.encoder.names)
+        return np.r_[schema.center, schema.scale, encoder.center[order], abs(encoder.scale[order])]
 
     problem = None
     if len(past.y) != model.rows:
         problem = f"it has {len(past.y):,} rows with an outcome, and that had {model.rows:,}"
-    elif past.schema.encoder.names != ours.encoder.names:
+    elif sorted(past.schema.encoder.names) != sorted(ours.encoder.names):
         problem = "the covariates' levels or gaps differ"
     elif not np.allclose(moments(past.schema), moments(ours), rtol=1e-6, atol=1e-9):
         problem = "the columns' means or spreads differ"
     if problem:
         raise InputError(f"history= is not the table that was given to pretrain: {problem}.")
+    # An earlier release laid the columns out in another order.
+    theirs = past.schema.encoder
+    at = np.argsort(theirs.names)[np.argsort(np.argsort(ours.encoder.names))]
+    past = replace(past, x=Layout(at, np.sign(theirs.sd[at] * ours.encoder.sd))(past.x))
     return _last_rows(past, complete(past.s, model.place(past.x))[0])
 
 

@@ -48,7 +48,7 @@ def mean_difference(
     shares = (scores.weights * (values - means[cell]) / len(arm))[~small]
     lost = float(shares**2 @ (1 / (counts[cell][~small] - 1)))
     value, influence = scores.means @ DIFFERENCE, scores.influence @ DIFFERENCE
-    return infer(units, float(value), influence, weights, lost + extra)
+    return infer(units, float(value), influence, weights, lost + extra).without_rounding(values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +69,7 @@ class Study:
     learner: Any
     seed: int
     foretold: Floats | None = None  # the index, from a forest that a save left behind
+    pads_forest: bool = False  # a forest's few foretold events count as an outcome's few do
 
     @property
     def has_index(self) -> bool:
@@ -122,11 +123,12 @@ class Study:
 
     def added_variance(self, rows: Bools | slice = slice(None)) -> float:
         """What the spread of the residuals cannot show of the average effect's variance."""
-        if self.on_index:
-            return self.index_variance
         schema, arm = self.history.schema, self.trial.arm[rows]
+        forest = self.pads_forest and not isinstance(self.history.index, LinearIndex)
+        if self.on_index and not (forest and schema.binary[-1]):
+            return self.index_variance
         y = (self.target[rows] * schema.scale[-1] + schema.center[-1]).round(9)
-        if not np.isin(y, (0, 1)).all():
+        if not (self.on_index or np.isin(y, (0, 1)).all()):
             return 0.0
         return few_events_variance(Responses(arm, y), np.ones(len(y))) / schema.scale[-1] ** 2
 
@@ -182,6 +184,7 @@ class Study:
         mean, variance = model.predict(rows)
         unit = Estimate(0.0, 1.0, np.bincount(self.trial.arm).min() - 1.0).interval(level)[1]
         half = unit * np.sqrt(variance + self.added_variance())
+        half[half < 1e-13] = np.inf
         return np.column_stack([mean, mean - half, mean + half])
 
     @cached_property

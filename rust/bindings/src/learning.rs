@@ -7,7 +7,7 @@ use numpy::{PyArray2, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use crate::runtime::to_python;
+use crate::runtime::{detached, to_python};
 
 pub fn register(m: &Bound<'_, PyModule>) -> PyResult<()> {
     m.add_function(wrap_pyfunction!(evaluate_terms, m)?)?;
@@ -28,8 +28,7 @@ fn average_models<'py>(
 ) -> PyResult<Bound<'py, PyTuple>> {
     let (py, gram, start) = (gram.py(), gram.as_slice()?, start.as_slice()?);
     let prior = Prior { log_odds: log_odds.as_slice()?, variances: &variances, freedom };
-    let found = py
-        .detach(|| selection::average_models(gram, &prior, start, sweeps, seed))
+    let found = detached(py, || selection::average_models(gram, &prior, start, sweeps, seed))?
         .map_err(to_python)?;
     (
         found.coefficients.into_pyarray(py),
@@ -46,7 +45,7 @@ fn evaluate_terms<'py>(
 ) -> PyResult<Bound<'py, PyArray2<f64>>> {
     let (py, shape) = (columns.py(), [factors.shape()[0], columns.shape()[1]]);
     let (columns, factors) = (columns.as_slice()?, factors.as_slice()?.as_chunks().0.as_chunks().0);
-    let table = py.detach(|| terms::evaluate(columns, shape[1], factors)).map_err(to_python)?;
+    let table = detached(py, || terms::evaluate(columns, shape[1], factors))?.map_err(to_python)?;
     table.into_pyarray(py).reshape(shape)
 }
 
@@ -59,6 +58,7 @@ fn predict_terms<'py>(
     let (py, rows, width) = (x.py(), x.shape()[0], x.shape()[1]);
     let (x, factors) = (x.as_slice()?, factors.as_slice()?.as_chunks().0.as_chunks().0);
     let coefficients = coefficients.as_slice()?.as_chunks().0;
-    let sums = py.detach(|| terms::predict(x, width, factors, coefficients)).map_err(to_python)?;
+    let sums =
+        detached(py, || terms::predict(x, width, factors, coefficients))?.map_err(to_python)?;
     sums.into_pyarray(py).reshape([rows, 2])
 }

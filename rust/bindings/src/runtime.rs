@@ -1,6 +1,7 @@
 //! Runs a kernel off the interpreter: on its own threads, and open to Ctrl-C.
 
 use std::num::NonZero;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::thread::available_parallelism;
@@ -12,6 +13,7 @@ use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError};
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+pyo3::import_exception!(cfmatch.errors, CfmatchError);
 pyo3::import_exception!(cfmatch.errors, InputError);
 
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
@@ -19,7 +21,7 @@ const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 /// Runs `work` without the GIL, on at most `threads` threads (`None`: all cores).
 ///
 /// The pool lasts for this call only, because a lasting one would hang a forked child.
-/// A panic in `work` reaches Python as an exception.
+/// A panic in `work` reaches Python as a `CfmatchError`.
 pub fn run<T: Send>(
     py: Python<'_>,
     threads: Option<usize>,
@@ -27,7 +29,7 @@ pub fn run<T: Send>(
 ) -> PyResult<T> {
     let pool = fresh_pool(threads)?;
     let cancel = &Cancel::default();
-    let outcome = py.detach(|| {
+    let outcome = detached(py, || {
         pool.in_place_scope(|scope| {
             let (sender, receiver) = channel();
             // Nobody listens after an interrupt, so the send may fail.
@@ -35,7 +37,18 @@ pub fn run<T: Send>(
             wait(&receiver).inspect_err(|_| cancel.request())
         })
     });
-    outcome?.map_err(to_python)
+    outcome??.map_err(to_python)
+}
+
+/// Runs `work` on this thread, without the GIL.
+///
+/// PyO3's own exception for a panic escapes `except Exception`, and so would end most programs.
+pub fn detached<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> PyResult<T> {
+    py.detach(|| catch_unwind(AssertUnwindSafe(work))).map_err(|panic| {
+        let cause = panic.downcast_ref::<String>().map(String::as_str);
+        let cause = cause.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+        CfmatchError::new_err(format!("cfmatch's core failed ({cause}). This is a bug: report it."))
+    })
 }
 
 pub fn to_python(error: Error) -> PyErr {

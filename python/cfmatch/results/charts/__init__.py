@@ -33,7 +33,8 @@ class Plots:
                 `"overlap"`. The first of each is the default.
             ax: The matplotlib axes to draw on.
             options: `id=` for `"unit"`, `trial=` for a representation's `"overlap"`, `rho=` and
-                `benchmarks=` for `"sensitivity"`, and `rows=False` to draw no single unit.
+                `benchmarks=` for `"sensitivity"`, and `rows=False` to name or draw no group of
+                under five units.
         """
         chart = self._chart(kind, **options)
 

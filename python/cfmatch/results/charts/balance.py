@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from cfmatch.diagnostics.imbalance import shapes
+from cfmatch.errors import InputError
 from cfmatch.report.plots import Axis, Chart, layer, short
-from cfmatch.report.plots.chart import BLUE, GREY, INK, ORANGE, PALE, RED
+from cfmatch.report.plots.chart import BLUE, GREEN, GREY, INK, ORANGE, PALE, PINK, RED
+from cfmatch.report.summary import STAGES
 from cfmatch.results.charts.common import listing
 
 if TYPE_CHECKING:
@@ -21,24 +24,38 @@ _STAGES: dict[str, dict[str, Any]] = {
     "smd_weighted": {"label": "AIPW-weighted", "color": ORANGE, "marker": "triangle", "size": 1.25},
     "smd_matched": {"label": "Matched", "color": BLUE},
 }
+_SHAPES: dict[str, dict[str, Any]] = {
+    "ks": {"label": "Distribution (KS)", "color": GREEN, "marker": "square", "size": 0.7},
+    "spread": {"label": "Spread (log SD ratio)", "color": PINK, "marker": "diamond", "size": 0.8},
+}
 
 
-def of_two_arms(source: "Result | Design") -> Chart:
-    return _love(_sizes(source.balance()), "Each covariate's difference between the arms.")
+def of_two_arms(source: "Result | Design", *, rows: bool = True) -> Chart:
+    subtitle = "Each covariate's difference between the arms."
+    return _love(_sizes(source, rows), subtitle, source._stage)
 
 
-def of_arms(result: "ArmsResult") -> Chart:
-    sizes = _sizes(result.balance()).groupby(level="covariate", sort=False).max()
-    return _love(sizes, "Each covariate's largest difference between any two arms.")
+def of_arms(result: "ArmsResult", *, rows: bool = True) -> Chart:
+    sizes = _sizes(result, rows).groupby(level="covariate", sort=False).max()
+    return _love(sizes, "Each covariate's largest difference between any two arms.", result._stage)
 
 
-def _sizes(balance: pd.DataFrame) -> pd.DataFrame:
-    return balance[[stage for stage in _STAGES if stage in balance]].abs()
+def _sizes(source: "Result | Design | ArmsResult", rows: bool) -> pd.DataFrame:
+    balance = source.balance() if rows else source._shareable_balance
+    if balance.empty:
+        raise InputError("Every term of the balance table describes under five people.")
+    shape = shapes(balance, source._stage)
+    means = balance[[stage for stage in _STAGES if stage in balance]].abs()
+    return means.assign(**{name: shape[name].to_numpy() for name in _SHAPES})
 
 
-def _love(sizes: pd.DataFrame, subtitle: str) -> Chart:
+def _love(sizes: pd.DataFrame, subtitle: str, stage: str) -> Chart:
+    means = [name for name in _STAGES if name in sizes]
+    if sizes["spread"].notna().any():
+        subtitle += f" Spread and distribution are compared {STAGES[stage]}."
     if len(sizes) > _MOST:
-        after = sizes.drop(columns="smd_before").max(axis=1, skipna=False).fillna(np.inf)
+        left = sizes.drop(columns="smd_before").fillna(dict.fromkeys(_SHAPES, 0))
+        after = left.max(axis=1, skipna=False).fillna(np.inf)
         worst = np.argsort(-after.to_numpy(), kind="stable")
         subtitle += (
             f" These are the {_MOST} of {len(sizes):,} terms with the most left after adjustment;"
@@ -47,17 +64,21 @@ def _love(sizes: pd.DataFrame, subtitle: str) -> Chart:
         sizes = sizes.iloc[worst[:_MOST]]
     sizes = sizes.sort_values("smd_before", ascending=False, kind="stable")
     values = sizes.to_numpy()
-    if np.isnan(values).any():
+    if sizes[means].isna().any(axis=None):
         subtitle += " A mark is missing where an arm has no value to compare."
     at, names, height = listing(map(short, sizes.index))
     edge = 1.1 * values[np.isfinite(values)].max(initial=_USUAL_LIMIT)
     ends = sizes.clip(upper=edge)
     layers = (
         layer("segments", ends.min(axis=1), at, ends.max(axis=1), at, color=PALE),
-        *(layer("points", sizes[stage], at, **_STAGES[stage]) for stage in sizes),
+        *(layer("points", sizes[name], at, **look) for name, look in _SHAPES.items()),
+        *(layer("points", sizes[name], at, **_STAGES[name]) for name in means),
         layer("points", edge, at[np.isinf(values).any(axis=1)], label="Infinite", color=RED,
               marker="cross"),
         layer("vlines", _USUAL_LIMIT, label="Usual limit, 0.1", color=GREY, dashed=True, size=0.7),
     )  # fmt: skip
-    x = Axis("Absolute standardised mean difference", (-0.015 * edge, 1.02 * edge))
+    x = Axis(
+        "Absolute standardised mean difference, or difference in shape",
+        (-0.015 * edge, 1.02 * edge),
+    )
     return Chart("Covariate balance", subtitle, x, names, layers, height=height)

@@ -11,6 +11,7 @@ from cfmatch.report.plots import Axis, Layer, layer, short
 from cfmatch.report.plots.chart import GREY, INK, named_axis
 
 ZERO = layer("hlines", 0, color=GREY, size=0.6)
+INNER = " No box reaches the outermost five units."
 SHARES = (-0.01, 1.01)
 
 

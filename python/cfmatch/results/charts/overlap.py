@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cfmatch._types import Floats, Ints, totals
+from cfmatch.diagnostics.disclosure import FEWEST_PEOPLE, inner_levels
 from cfmatch.geometry import Propensity
 from cfmatch.learn.heads import condense
 from cfmatch.learn.linear import expit, fit_logistic
 from cfmatch.report.plots import Axis, Chart, Layer, layer, short
 from cfmatch.report.plots.chart import BLUE, INK, ORANGE, RED, named_axis
-from cfmatch.results.charts.common import ZERO, boxes, listing, padded, weighted_note
+from cfmatch.results.charts.common import INNER, ZERO, boxes, listing, padded, weighted_note
 
 if TYPE_CHECKING:
     from cfmatch.results.arms_result import ArmsResult
@@ -73,33 +74,41 @@ class _Bins:
         return named_axis(f"{label} (log-odds scale)", inside, (low, high))
 
 
-def of_result(result: "Result") -> Chart:
+def of_result(result: "Result", *, rows: bool = True) -> Chart:
     analysis = result._analysis
     source = "given" if analysis.nuisances.assignment is None else "estimated"
-    return _mirrored(analysis.matches, analysis.nuisances.own.propensity, f"as {source}")
+    return _mirrored(analysis.matches, analysis.nuisances.own.propensity, f"as {source}", rows)
 
 
-def of_design(design: "Design") -> Chart:
+def of_design(design: "Design", *, rows: bool = True) -> Chart:
     cohort, geometry = design._matches.cohort, design._settings.geometry
     if isinstance(geometry, Propensity):
         score = design._embedding.points.z[:, 0]
         chance = score if geometry.scale == "probability" else expit(score)
-        return _mirrored(design._matches, chance, "that was matched on")
+        return _mirrored(design._matches, chance, "that was matched on", rows)
     x = condense(cohort, outcomes=False)[1] if cohort.blocks else cohort.x
     slopes = fit_logistic(x, cohort.arm.astype(float), cohort.weights)
     chance = expit(slopes[0] + x @ slopes[1:])
-    return _mirrored(design._matches, chance, "from a logistic regression fitted for this plot")
+    return _mirrored(
+        design._matches, chance, "from a logistic regression fitted for this plot", rows
+    )
 
 
-def _mirrored(matches: "Matches", chance: Floats, source: str) -> Chart:
+def _mirrored(matches: "Matches", chance: Floats, source: str, rows: bool) -> Chart:
     cohort, bins = matches.cohort, _Bins(chance)
     codes = bins.codes(chance)
-    layers, heights = [], []
+    layers, heights, hidden = [], [], 0
+
+    def shares(weights: Floats, total: float) -> Floats:
+        enough = rows | (bins.mass(codes, np.sign(weights)) >= FEWEST_PEOPLE)
+        return bins.mass(codes, weights) * enough / total
+
     for arm, sign, name, color in ((1, 1, "Treated", ORANGE), (0, -1, "Control", BLUE)):
         side = cohort.arm == arm
-        whole, used = (bins.mass(codes, each * side) for each in (cohort.weights, matches.weights))
-        lost = sign * bins.mass(codes, cohort.weights * side * matches.dropped) / whole.sum()
-        before, after = sign * whole / whole.sum(), sign * used / used.sum()
+        whole, used = cohort.weights * side, matches.weights * side
+        before, after = (shares(each, sign * each.sum()) for each in (whole, used))
+        lost = shares(whole * matches.dropped, sign * whole.sum())
+        hidden += int((side & (before == 0)[codes]).sum())
         heights += [before, after]
         label = f"{name} ({short(cohort.labels[arm], 20)}): {side.sum():,}"
         unmatched = f"{name}, unmatched: {(side & matches.dropped).sum():,}"
@@ -114,25 +123,29 @@ def _mirrored(matches: "Matches", chance: Floats, source: str) -> Chart:
     return Chart(
         "Overlap of the arms",
         f"The propensity {source}: treated units above the line, controls below."
-        f"{bins.note}{weighted_note(cohort)}",
+        f"{bins.note}{weighted_note(cohort)}"
+        + f" Bins of under {FEWEST_PEOPLE} units, {hidden:,} in all, are not drawn."
+        * bool(hidden),
         bins.axis("Chance of treatment"),
         named_axis("Share of the arm", ticks, (low, high)),
         (ZERO, *layers),
     )
 
 
-def of_arms(result: "ArmsResult") -> Chart:
+def of_arms(result: "ArmsResult", *, rows: bool = True) -> Chart:
     arms, note, spreads = result._scores.arms, "", []
     for arm in arms.shown:
         cohort, chance = arms.cohorts[arm], result._analyses[arm].nuisances.own.propensity
         spreads.append([
-            np.quantile(chance[side], _BOX, weights=cohort.weights[side], method="inverted_cdf")
+            np.quantile(chance[side], _BOX if rows else inner_levels(_BOX, side.sum()),
+                        weights=cohort.weights[side], method="inverted_cdf")
             for side in (cohort.arm, ~cohort.arm)
         ])  # fmt: skip
     chances = np.array(spreads)
     shown = np.sort(np.argsort(chances[:, 1, 0], kind="stable")[:_MOST_ARMS])
     if len(shown) < len(chances):
         note = f" These are the {len(shown)} of {len(chances)} arms with the lowest chances."
+    note += INNER * (not rows)
     bins, (own, rest) = _Bins(chances[shown].ravel()), _log_odds(chances[shown]).transpose(1, 2, 0)
     at, names, height = listing((short(result.arms[arm]) for arm in shown), 0.4)
     return Chart(

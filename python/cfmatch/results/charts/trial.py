@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cfmatch._types import Floats
+from cfmatch.diagnostics.disclosure import inner_levels
 from cfmatch.errors import InputError
 from cfmatch.report.plots import Axis, Chart, layer
 from cfmatch.report.plots.chart import BLUE, ORANGE, SKY
-from cfmatch.results.charts.common import ZERO, boxes, interval_label, listing
+from cfmatch.results.charts.common import INNER, ZERO, boxes, interval_label, listing
 from cfmatch.results.charts.effects import average_line, trial_label
 from cfmatch.trial import published
 from cfmatch.trial.pretraining import PHI_LEVELS, Pretrained
@@ -90,18 +91,18 @@ def _training(model: Pretrained) -> Chart:
     return Chart(title, subtitle, Axis(step, ticks=ticks), Axis(error), layers)
 
 
-def overlap_of_result(result: "TrialResult") -> Chart:
-    return _cohorts(result._study.history, result._study.rows.phi)
+def overlap_of_result(result: "TrialResult", *, rows: bool = True) -> Chart:
+    return _cohorts(result._study.history, result._study.rows.phi, rows)
 
 
-def overlap(representation: "Representation", *, trial: Any) -> Chart:
+def overlap(representation: "Representation", *, trial: Any, rows: bool = True) -> Chart:
     phi = representation.transform(trial).to_numpy()
     if not len(phi):
         raise InputError("trial has no rows. Give the table of the trial's covariates.")
-    return _cohorts(representation._model, phi)
+    return _cohorts(representation._model, phi, rows)
 
 
-def _cohorts(model: Pretrained, phi: Floats) -> Chart:
+def _cohorts(model: Pretrained, phi: Floats, rows: bool) -> Chart:
     known = model.phi_quantiles
     past = np.transpose([np.interp(_SHOWN, PHI_LEVELS, column) for column in known.T])
     outside = ((phi < known[0]) | (phi > known[-1])).mean(axis=0)
@@ -109,7 +110,10 @@ def _cohorts(model: Pretrained, phi: Floats) -> Chart:
     half = (past[-1] - past[0]) / 2
     past, now = (
         (q - past[2]) / np.where(half > 0, half, 1)
-        for q in (past, np.quantile(phi, _SHOWN, axis=0))
+        for q in (
+            past,
+            np.quantile(phi, _SHOWN if rows else inner_levels(_SHOWN, len(phi)), axis=0),
+        )
     )
     shown = np.sort(np.argsort(-outside, kind="stable")[:_MOST_AXES])
     at, names, height = listing((f"phi{i} ({outside[i]:.0%} outside)" for i in shown), 0.4)
@@ -120,7 +124,7 @@ def _cohorts(model: Pretrained, phi: Floats) -> Chart:
     subtitle = (
         "The median, middle half and middle 90% of each dimension. “Outside” is the trial's share "
         "beyond the history's middle 99%. Dimensions can overlap singly and not jointly."
-    )
+    ) + INNER * (not rows)
     if len(shown) < len(outside):
         subtitle += f" These are the {len(shown)} of {len(outside):,} with the most outside."
     x = Axis("Distance from the history's median, in halves of its middle 90%")

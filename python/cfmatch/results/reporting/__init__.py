@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cfmatch._checks import require_flag
 from cfmatch._files import PathLike, as_path, replacing
+from cfmatch.errors import InputError
 from cfmatch.learn import serial_blas
 from cfmatch.report import html
 from cfmatch.report.text import Page
@@ -34,13 +35,19 @@ class Reported(Shown):
         Args:
             path: The file to write. One that exists is replaced only by a whole report.
             units: Add the least supported units beside their neighbours. Without it, the
-                report holds no identifiers and no rows.
+                report holds no identifiers and no rows, and shows no group of under five people.
         """
         return self._write(path, units, lambda page: page)
 
     @serial_blas()
     def _write(self, path: PathLike, units: bool, spelled: Callable[[Page], Page]) -> Path:
         require_flag("units", units)
+        suffix = as_path(path).suffix.lower()
+        if suffix[1:].isalpha() and suffix not in (".html", ".htm"):
+            raise InputError(
+                f"A report is written as HTML, not as {suffix!r}. End the name in '.html'; a "
+                "browser can print the report to PDF, and a word processor can open it."
+            )
         with replacing(path) as file:
             file.write(html.document(spelled(self._report(units))))
         return as_path(path)

@@ -22,17 +22,17 @@ def _answer(summary: ArmsSummary) -> Iterator[str]:
             f"joint {percent(summary.level)} interval",
             summary.binary,
         )
-        yield f"T{answer[1:]}" if at else f"Among everyone (ATE), {answer}"
+        yield f"T{answer[1:]}" if at else f"Among {summary.whose}, {answer}"
 
 
-def _cautions(summary: ArmsSummary) -> Iterator[str]:
+def _cautions(result: "ArmsResult", summary: ArmsSummary) -> Iterator[str]:
     yield f"Each estimate is by AIPW. {sections.CONFOUNDING}"
     if summary.support["unsupported"].any():
         yield (
             "Some units have no counterpart in some arm. They still count in the estimates, "
             "which extrapolate for them."
         )
-    yield from sections.imbalance(summary.balance, "weighted")
+    yield from sections.imbalance(result._shareable_balance, "weighted")
 
 
 def _flow(summary: ArmsSummary) -> Table:
@@ -89,8 +89,8 @@ def _units(result: "ArmsResult") -> Iterator[Block]:
 def arms_report(result: "ArmsResult", with_units: bool) -> Page:
     summary = result._summary
     parts: dict[str, Iterable[Block]] = {
-        sections.WHO: [_flow(summary), *summary.notes],
-        "Balance": sections.balance_section(result, summary.balance),
+        sections.WHO: [_flow(summary), *sections.shareable_notes(summary.notes)],
+        "Balance": sections.balance_section(result),
         "Overlap": figure(result, "overlap"),
         "The estimates side by side": _estimators(result, summary),
         "Sensitivity to hidden confounding": [
@@ -101,6 +101,11 @@ def arms_report(result: "ArmsResult", with_units: bool) -> Page:
         units.HEADING: or_why_not(_units(result)) if with_units else (),
     }
     answers = list(_answer(summary))
-    lead = [" ".join(answers[:3]), *answers[3:], *_cautions(summary), *[units.WARNING] * with_units]
+    lead = [
+        " ".join(answers[:3]),
+        *answers[3:],
+        *_cautions(result, summary),
+        *[units.WARNING] * with_units,
+    ]
     title = f"The effects of {summary.treatment} on {summary.outcome}"
-    return Page(title, lead, parts | sections.appendix(summary.balance))
+    return Page(title, lead, parts | sections.appendix(result))

@@ -21,6 +21,8 @@ _NEIGHBORS = 20  # in a notebook
 
 
 def shown(value: Any, media: Media | None = None) -> str:
+    if isinstance(value, bytes) and not isinstance(media, Image):
+        value = value.decode(errors="backslashreplace")
     if is_missing(value) or (media and isinstance(value, str) and not value.strip()):
         return "missing"
     if isinstance(media, Text) and isinstance(value, str):
@@ -31,7 +33,7 @@ def shown(value: Any, media: Media | None = None) -> str:
     if media and isinstance(value, list | tuple | np.ndarray) and _is_flat(value):
         return f"{len(value):,} numbers" if len(value) else "missing"
     if isinstance(media, Image):
-        return _thumbnail(value)
+        return _thumbnail(value, media)
     if isinstance(value, Real) and not isinstance(value, int | np.integer):
         number = float(value)
         return f"{number:z,.0f}" if 1000 <= abs(number) < 1e15 else f"{number:z.4g}"
@@ -51,9 +53,9 @@ def _trajectory(path: np.ndarray) -> str:
     return f"{len(path):,} step{'s' * (len(path) > 1)}: {'; '.join(ends)}{more}"
 
 
-def _thumbnail(value: Any) -> str:
+def _thumbnail(value: Any, media: Image) -> str:
     try:
-        whole = picture(value)
+        whole = picture(value, media.pixel_range)
     except Unusable:  # a file may have moved since the fit
         return "cannot be read"
     size = [max(round(side * _SIDE / max(whole.size)), 1) for side in whole.size]

@@ -1,11 +1,14 @@
 """The sections that several kinds of report share."""
 
+import re
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from cfmatch.diagnostics.disclosure import FEWEST_PEOPLE
+from cfmatch.diagnostics.imbalance import shapes
 from cfmatch.errors import CfmatchError
 from cfmatch.report import html
 from cfmatch.report.arms import against
@@ -15,6 +18,7 @@ from cfmatch.report.text import Block, Table, label
 WHO = "Who was and was not matched"
 CONFOUNDING = "It is a causal effect only if the covariates hold every confounder."
 IMBALANCE = 0.1  # the customary limit of a standardised difference
+_UNEQUAL, _UNLIKE = 2, 0.2
 _IN_SECTION = 25
 _IN_APPENDIX = 1000
 
@@ -53,6 +57,19 @@ def imbalance(balance: pd.DataFrame, stage: str) -> Iterator[str]:
             f"differences {'is' if count == 1 else 'are'} above {IMBALANCE}, the largest "
             f"{sizes.max():.2f}."
         )
+    shape = shapes(balance, stage)
+    if count := int(((shape["ks"] > _UNLIKE) | (shape["spread"] > np.log(_UNEQUAL) / 2)).sum()):
+        yield (
+            f"In spread or distribution the arms still differ, {STAGES[stage]}, on {count:,} of "
+            f"{len(sizes):,} terms: by a variance ratio beyond {_UNEQUAL}, or a "
+            f"Kolmogorov-Smirnov distance above {_UNLIKE}."
+        )
+
+
+def shareable_notes(notes: Iterable[str]) -> list[str]:
+    """Return the notes without the levels that they name, which a few people may hold."""
+    named = r"(?s)Found in one arm only: .*\. (?=The other arm has no counterpart)"
+    return [re.sub(named, "Some levels are found in one arm only. ", note) for note in notes]
 
 
 def _cell(value: float, style: str) -> str:
@@ -65,7 +82,7 @@ def _mean(value: float, is_date: bool) -> str:
     return _cell(value, "z,.0f" if 1000 <= abs(value) < 1e12 else "z#.3g").rstrip(".")
 
 
-def _balance_table(balance: pd.DataFrame, most: int) -> Table:
+def _balance_table(balance: pd.DataFrame, final: str, most: int) -> Table:
     stages = [stage for stage in STAGES if f"smd_{stage}" in balance]
     dates = balance.attrs.get("dates", ())
     differences = [f"smd_{stage}" for stage in stages]
@@ -75,28 +92,43 @@ def _balance_table(balance: pd.DataFrame, most: int) -> Table:
         means = {side: side for side in ("treated", "control")}
         means |= {f"{side}_matched": f"{side} matched" for side in means}
     caption = f"Means{' before matching' * arms}, and standardised differences (SMD)"
+    caption += (
+        f", with the variance ratio (VR) and Kolmogorov-Smirnov distance (KS) {STAGES[final]}"
+    )
+    shape = shapes(balance, final)
+    balance = balance.assign(**{name: values.to_numpy() for name, values in shape.items()})
     if len(balance) > most:
         caption += f": the {most:,} of {len(balance):,} that stay furthest apart"
-        worst = balance[differences[1:]].abs().max(axis=1).fillna(np.inf).to_numpy()
+        worst = (
+            balance[[*differences[1:], "ks", "spread"]].abs().max(axis=1).fillna(np.inf).to_numpy()
+        )
         balance = balance.iloc[np.argsort(-worst, kind="stable")[:most]]
     rows = [
         (
             f"{name[2]} ({against(name)})" if isinstance(name, tuple) else str(name),
             *(_mean(row[f"mean_{side}"], (name[2] if arms else name) in dates) for side in means),
-            *(_cell(row[column], "z.2f") for column in differences),
+            *(_cell(row[column], "z.2f") for column in (*differences, "ratio", "ks")),
         )
         for name, row in balance.iterrows()
     ]
-    header = "", *means.values(), *(f"SMD {stage}" for stage in stages)
+    header = "", *means.values(), *(f"SMD {stage}" for stage in stages), "VR", "KS"
     return Table(header, rows, caption=caption)
 
 
-def balance_section(result: Any, balance: pd.DataFrame) -> Iterator[Block]:
-    yield " ".join(largest_differences(balance))
-    yield from figure(result, "balance")
-    yield _balance_table(balance, _IN_SECTION)
+def balance_section(result: Any) -> Iterator[Block]:
+    balance = result._shareable_balance
+    if len(balance):
+        yield " ".join(largest_differences(balance))
+        yield from figure(result, "balance")
+        yield _balance_table(balance, result._stage, _IN_SECTION)
+    if hidden := len(result._summary.balance) - len(balance):
+        yield (
+            f"Not shown, because they describe under {FEWEST_PEOPLE} people or may name one: "
+            f"{hidden:,} of the balance table's {hidden + len(balance):,} rows."
+        )
 
 
-def appendix(balance: pd.DataFrame) -> dict[str, Iterable[Block]]:
-    long = len(balance) > _IN_SECTION
-    return {"Appendix: balance in full": [_balance_table(balance, _IN_APPENDIX)]} if long else {}
+def appendix(result: Any) -> dict[str, Iterable[Block]]:
+    if len(balance := result._shareable_balance) <= _IN_SECTION:
+        return {}
+    return {"Appendix: balance in full": [_balance_table(balance, result._stage, _IN_APPENDIX)]}

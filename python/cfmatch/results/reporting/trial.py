@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cfmatch.diagnostics.disclosure import FEWEST_PEOPLE
 from cfmatch.report.arms import rows_of
 from cfmatch.report.text import Block, Page, Table, label, number, percent, plain_answer, span
 from cfmatch.results.reporting import methods, sections, units
@@ -22,7 +23,8 @@ def _answer(result: "TrialResult") -> Iterator[Block]:
     trial, schema = study.trial, study.history.schema
     events = np.isin((study.target * schema.scale[-1] + schema.center[-1]).round(9), (0, 1)).all()
     control, treated = map(label, trial.labels)
-    yield "In this trial, " + plain_answer(
+    among = f"among {result._remaining}, " * bool(result._remaining)
+    yield f"In this trial, {among}" + plain_answer(
         result._measure,
         (f"the control, {control}", f"the treatment, {treated},"),
         *(result.estimate, result.std_error, result.conf_int),
@@ -30,6 +32,7 @@ def _answer(result: "TrialResult") -> Iterator[Block]:
         bool(events),
     )
     yield result._facts()
+    yield from (f"Caution: {caution}" for caution in result._cautions)
     yield from sections.doubt(*result.conf_int)
     if study.on_index:
         yield (
@@ -70,7 +73,8 @@ def _benefits(result: "TrialResult") -> Iterator[Block]:
     error, rows = result.std_error, []
     for row in rows_of(result.targeting()):
         cells = number(row.estimate, error), span(row.conf_low, row.conf_high, error)
-        shown = cells if np.isfinite(row.estimate) else ("–", "too few in an arm")
+        enough = np.isfinite(row.estimate) and row.units >= FEWEST_PEOPLE
+        shown = cells if enough else ("–", "too few in an arm")
         rows.append((f"top {row.Index:.0%}", f"{row.units:,}", *shown))
     caption = "The effect among those predicted, out of fold, to have the largest"
     yield from figure(result, "targeting")

@@ -56,8 +56,7 @@ def _answer(result: "Result") -> Iterator[Block]:
             f"{have(lonely)} no counterpart in the other arm, of {summary.support.units:,.0f}. "
             "They still count in the estimate, which extrapolates for them."
         )
-    stage = "weighted" if summary.estimator == "aipw" else "matched"
-    yield from sections.imbalance(summary.balance, stage)
+    yield from sections.imbalance(result._shareable_balance, result._stage)
 
 
 def _estimators(result: "Result") -> Iterator[Block]:
@@ -109,9 +108,9 @@ def result_report(result: "Result", with_units: bool) -> Page:
             _flow(analysis.matches, analysis.trust.abstains),
             methods.paragraph(*summary.matching.neighbors()),
             methods.paragraph(*summary.answered()),
-            *summary.notes,
+            *sections.shareable_notes(summary.notes),
         ],
-        "Balance": sections.balance_section(result, summary.balance),
+        "Balance": sections.balance_section(result),
         "Overlap": [*figure(result, "overlap"), summary.spread()],
         "The estimators side by side": _estimators(result),
         "Sensitivity to hidden confounding": or_why_not(_sensitivity(result)),
@@ -120,7 +119,7 @@ def result_report(result: "Result", with_units: bool) -> Page:
     }
     title = f"The effect of {summary.treatment} on {summary.outcome}"
     lead = [*_answer(result), *[units.WARNING] * with_units]
-    return Page(title, lead, parts | sections.appendix(summary.balance))
+    return Page(title, lead, parts | sections.appendix(result))
 
 
 def design_report(design: "Design", with_units: bool) -> Page:
@@ -131,13 +130,14 @@ def design_report(design: "Design", with_units: bool) -> Page:
         f"units, to estimate the effect of {summary.treatment} ({label(treated)} against "
         f"{label(control)}) among {matching.whose}.",
         "It has seen no outcome, so it holds no estimate and no sensitivity analysis.",
-        *sections.imbalance(summary.balance, "matched"),
+        *(f"Caution: {caution}" for caution in summary.cautions),
+        *sections.imbalance(design._shareable_balance, "matched"),
         *[units.WARNING] * with_units,
     ]
     neighbors = methods.paragraph(*matching.neighbors())
     parts: dict[str, Iterable[Block]] = {
-        sections.WHO: [_flow(matches), neighbors, *summary.notes],
-        "Balance": sections.balance_section(design, summary.balance),
+        sections.WHO: [_flow(matches), neighbors, *sections.shareable_notes(summary.notes)],
+        "Balance": sections.balance_section(design),
         "Overlap": figure(design, "overlap"),
         "Methods": [
             methods.paragraph(
@@ -149,4 +149,4 @@ def design_report(design: "Design", with_units: bool) -> Page:
         units.HEADING: units.of_design(matches) if with_units else (),
     }
     title = f"A design for the effect of {summary.treatment}"
-    return Page(title, lead, parts | sections.appendix(summary.balance))
+    return Page(title, lead, parts | sections.appendix(design))

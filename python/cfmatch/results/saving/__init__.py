@@ -24,8 +24,8 @@ class Saveable:
     def save(self, path: PathLike) -> None:
         """Write one file that `cfmatch.load` reads. It holds no code.
 
-        A representation's file holds no rows of the history. Every other file holds each unit's
-        values in the columns that were used, so guard it as you would the table.
+        A representation's file holds no rows of the history. Every other file holds each analysed
+        unit's values in the columns that were used, so guard it as you would the table.
         """
         with replacing(path) as file:
             file.writelines(saved_parts(self))

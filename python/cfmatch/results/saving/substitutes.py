@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cfmatch.cohort import Cohort
+from cfmatch.cohort.trial import Trial
 from cfmatch.geometry import Geometry
 from cfmatch.geometry.absent import Absent
 from cfmatch.inference.heterogeneity import Validation
@@ -16,13 +17,13 @@ from cfmatch.inference.sensitivity import covariate_shares
 from cfmatch.learn import Learning, serial_blas
 from cfmatch.learn.crossfit import CrossFit
 from cfmatch.learn.estimators import Fitted
-from cfmatch.media.pictures import picture
+from cfmatch.media.pictures import stored
 from cfmatch.results.analysis import Analysis, Foreseen
 from cfmatch.results.design import Design
 from cfmatch.results.representation import outcome_sufficiency
 from cfmatch.results.result import Result
 from cfmatch.results.saving import plain
-from cfmatch.results.saving.used_columns import UsedColumns
+from cfmatch.results.saving.used_columns import UsedColumns, analysed_only
 from cfmatch.results.subgroups import groups_of
 from cfmatch.results.trial_result import TrialResult
 from cfmatch.store import NotStored, altered
@@ -55,21 +56,33 @@ def _cell(value: Any) -> Any:
     if isinstance(value, list | tuple) or pd.api.types.is_scalar(value):
         return value
     if hasattr(value, "getexif"):  # a PIL image
-        return np.asarray(picture(value))
+        return stored(value).pixels
     return np.ma.filled(value.astype(float), np.nan) if np.ma.isMA(value) else np.asarray(value)
+
+
+def _labels(index: pd.Index) -> pd.Index:
+    """Return the index without the labels that it remembers from rows which were filtered out."""
+    if isinstance(index, pd.MultiIndex):
+        return index.remove_unused_levels()
+    return index.remove_unused_categories() if isinstance(index, pd.CategoricalIndex) else index
+
+
+@plain.register
+def _trial(trial: Trial) -> Trial:
+    return altered(trial, index=_labels(trial.index))
 
 
 @plain.register
 def _cohort(cohort: Cohort) -> Cohort:
     """Embedded columns may hold other libraries' objects."""
-    if not cohort.roles.media:
-        return cohort
-    covariates = cohort.covariates.copy(deep=False)
+    covariates = analysed_only(cohort.covariates, cohort)
     for name in (each.column for each in cohort.roles.media):
         if covariates[name].dtype == object:
             cells = np.fromiter(map(_cell, covariates[name]), object)
             covariates[name] = pd.Series(cells, covariates.index, object)
-    return altered(cohort, covariates=covariates)
+    return altered(
+        cohort, covariates=covariates, index=_labels(cohort.index), ids=_labels(cohort.ids)
+    )
 
 
 @plain.register

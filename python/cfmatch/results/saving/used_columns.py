@@ -4,12 +4,30 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cfmatch.cohort import Cohort
 from cfmatch.cohort.table import Table
 from cfmatch.cohort.wording import listed
 from cfmatch.errors import InputError
+
+
+def analysed_only(frame: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
+    """Return input columns that hold nothing of the rows which took no part.
+
+    Those rows repeat an analysed one, which keeps every column's type and every row's position.
+    """
+    if len(cohort.rows) < len(frame):
+        shown = np.full(len(frame), cohort.rows[0])
+        shown[cohort.rows] = cohort.rows
+        frame = frame.take(shown).reset_index(drop=True)
+    labelled = [at for at, kind in enumerate(frame.dtypes) if isinstance(kind, pd.CategoricalDtype)]
+    if labelled or cohort.roles.media:
+        frame = frame.copy(deep=False)
+    for at in labelled:
+        frame.isetitem(at, frame.iloc[:, at].cat.remove_unused_categories().array)
+    return frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +46,7 @@ class UsedColumns:
         read = Table.read(data, names).columns if names else {}
         frame = pd.DataFrame(dict(enumerate(read.values())), copy=False)
         frame.columns = pd.Index(names, dtype=object, tupleize_cols=False)
-        return cls(frame)
+        return cls(analysed_only(frame, cohort))
 
     def holding(self, cohort: Cohort, column: Hashable) -> pd.DataFrame:
         for frame in (cohort.covariates, self.columns):

@@ -73,7 +73,7 @@ class Sensitivity(Shown):
         observed = [self._table()] * bool(len(self._benchmarks))
         sections: dict[str, Iterable[Block]] = {
             "A confounder as strong as an observed covariate": observed,
-            "Rosenbaum's Γ": () if math.isnan(self.gamma) else self._gamma.blocks(self.level),
+            "Rosenbaum's Gamma": () if math.isnan(self.gamma) else self._gamma.blocks(self.level),
             "Notes": self.notes,
         }
         return Page(title, self._findings(), sections)

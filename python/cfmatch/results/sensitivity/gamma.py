@@ -33,7 +33,7 @@ class Gamma:
         )
         test = f"At {100 * (1 - level):.3g}%, the test of no effect within matched sets"
         yield f"{test} {verdict}."
-        rows = [(f"Γ = {g:g}", p_cell(p)) for g, p in self.table().p_value.items()]
+        rows = [(f"Gamma = {g:g}", p_cell(p)) for g, p in self.table().p_value.items()]
         yield Table(("", "largest p-value"), rows)
 
 
@@ -54,13 +54,17 @@ def rosenbaum(analysis: Analysis, estimate: float) -> Gamma:
     if settings.rules.replace:
         return Gamma()
     if obstacle := _obstacle(analysis):
-        return Gamma(notes=(f"Rosenbaum's Γ is not given: {obstacle}.",))
+        return Gamma(notes=(f"Rosenbaum's Gamma is not given: {obstacle}.",))
     heads, donors, _, _ = found.pairs(np.flatnonzero(found.matched))
     sign = 1 if (estimate >= 0) == cohort.arm[heads[0]] else -1
     test = SetTest.of(sign * cohort.y, heads, donors, cohort.binary)
-    notes = ["Γ tests the raw outcomes, so it also counts any imbalance left in the matched sets."]
+    notes = [
+        "Gamma tests the raw outcomes, so it also counts any imbalance left in the matched sets."
+    ]
     if settings.geometry.uses_outcomes:
-        notes.append("Γ is approximate, since models of the outcome shaped the matches.")
+        notes.append("Gamma is approximate, since models of the outcome shaped the matches.")
     if test.informative < _FEW_SETS:
-        notes.append(f"Γ is rough: the outcomes differ in only {test.informative} matched sets.")
+        notes.append(
+            f"Gamma is rough: the outcomes differ in only {test.informative} matched sets."
+        )
     return Gamma(test.largest_gamma(settings.level), tuple(map(test.p_value, _SHOWN)), tuple(notes))
