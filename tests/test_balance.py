@@ -165,7 +165,9 @@ def test_threads_change_nothing_in_the_matrix():
     covariates = [Covariate.read(j, pd.Series(column), False) for j, column in enumerate(x.T)]
     one, many = (build_matrix(covariates, None, np.argsort, threads) for threads in (1, 4))
     np.testing.assert_array_equal(one.x, many.x)
-    np.testing.assert_allclose(one.encoder.as_listed(one.x), ((x - x.mean(0)) / x.std(0))[one.order], atol=1e-12)
+    np.testing.assert_allclose(
+        one.encoder.as_listed(one.x), ((x - x.mean(0)) / x.std(0))[one.order], atol=1e-12
+    )
 
 
 @pytest.mark.parametrize("rare_rows", [400, 6])  # the thinned sample has no fit with 6

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import signal
 
 import dask
@@ -12,6 +13,7 @@ import pytest
 from conftest import COVARIATES, match, simulate
 from distributed import Client, LocalCluster
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
 
 import cfmatch
 from cfmatch import InputError
@@ -98,7 +100,9 @@ def test_a_cohort_within_the_sample_gives_every_in_memory_number(client, options
     assert_same(in_order(ours.pairs.compute()), in_order(theirs.pairs))
     assert_same(ours.balance(), theirs.balance().filter(regex="^(?!ks_)"))
     pd.testing.assert_series_equal(ours.support, theirs.support)
-    assert repr(ours) == repr(theirs)
+    # The reuse is compared above; printed, it may lie on the edge between two roundings.
+    words = [re.sub(r"in for \S+", "", " ".join(str(fit).split())) for fit in (ours, theirs)]
+    assert words[0] == re.sub(r"; largest Kolmogorov-Smirnov distance: \S+ \(\w+\)", "", words[1])
     assert_same(ours.predict(spread(table[:40])).compute(), theirs.predict(table[:40]))
 
 
@@ -416,3 +420,29 @@ def test_codes_that_act_as_categories_are_pointed_out(client):
     with pytest.warns(cfmatch.CfmatchWarning, match="categorical="):
         fit = match(spread(table), covariates=options["covariates"])
     assert "Caution: The values of 'ward'" in str(fit)
+
+
+def test_object_columns_give_the_plain_tables_answer_or_the_way_out(client):
+    table = simulate()
+    table["flag"] = pd.Series(table.d > 0, dtype=object).mask(table.index % 9 == 0, None)
+    table["count"] = pd.Series(np.arange(400), dtype=object)
+    table.loc[::11, "y"] = np.nan
+    data = dd.from_pandas(table, npartitions=3)
+    options = {"covariates": ["a", "b", "flag"], "folds": 3, "missing": "drop"}
+    ours, theirs = match(data, **options), match(table, **options)
+    assert ours.estimate == pytest.approx(theirs.estimate, rel=1e-8)
+    assert (ours.estimand, ours.notes) == (theirs.estimand, theirs.notes)
+    with pytest.raises(InputError, match="before the table reaches Dask"):
+        match(data, covariates=["a", "count"], missing="drop")
+
+
+def test_the_users_score_and_the_check_for_codes_hold_on_dask(client):
+    table = simulate()
+    data, options = spread(table), {"geometry": "propensity", "folds": 3}
+    for model in ("e", LogisticRegression(C=0.01)):
+        ours, theirs = (match(each, propensity_model=model, **options) for each in (data, table))
+        assert ours.estimate == pytest.approx(theirs.estimate, rel=1e-6)
+    with pytest.raises(InputError, match="propensity_model= is not available"):
+        cfmatch.design(data, **ROLES, propensity_model="e")
+    with pytest.raises(InputError, match="'a' holds 9999"):
+        cfmatch.design(spread(table.assign(a=table.a.mask(table.index < 5, 9999))), **ROLES)

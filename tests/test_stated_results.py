@@ -288,19 +288,19 @@ def test_a_method_that_gives_way_to_another_is_recorded(table):
     assert "too few to cross-fit" in notes(table[:16], geometry="euclidean", outcome_model=None)
 
 
-def skewed(seed, n=500):
+def skewed(seed, n=1000):
     """Weak overlap, skewed noise, and one effect for everyone."""
     rng = np.random.default_rng(seed)
     table = pd.DataFrame(rng.normal(size=(n, 4)), columns=COVARIATES)
-    table["t"] = rng.random(n) < 1 / (1 + np.exp(-1.5 * table.a - table.b))
-    return table.assign(y=table.a + table.b + table.t + rng.lognormal(0, 1, n))
+    table["t"] = rng.random(n) < 1 / (1 + np.exp(0.5 - 2 * table.a))
+    return table.assign(y=table.a + table.b + table.t + rng.lognormal(0, 1.2, n))
 
 
 @pytest.mark.heavy
 def test_subgroups_keep_their_level_under_weak_overlap_and_skewed_noise():
-    models = QUICK | {"outcome_model": LinearRegression(), "threads": 1}
-    fits = (match(skewed(seed), **models) for seed in range(200))
-    p_values = [fit.by(name).p_difference.iloc[0] for fit in fits for name in "acd"]
+    models = QUICK | {"outcome_model": LinearRegression(), "threads": 1, "estimand": "ATE"}
+    fits = (match(skewed(seed).assign(high=lambda t: t.a > 0), **models) for seed in range(300))
+    p_values = [fit.by(name).p_difference.iloc[0] for fit in fits for name in ("a", "high")]
     assert np.mean(np.array(p_values) < 0.05) <= 0.065
 
 

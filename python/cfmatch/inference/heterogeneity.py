@@ -16,6 +16,7 @@ from cfmatch.learn import Nuisances
 ANSWERED = "ok"
 NO_ESTIMATE = Estimate(np.nan, np.nan, 1.0)
 _FEWEST = 5  # effective units, or clusters, in each arm of a group
+_LENT = 3  # rows that a whole arm lends to a group, which may have missed the tail
 _PROBES = 1000  # rows on which the folds' models are compared
 _CAUTION = 2  # a jackknife over few folds is rough, and runs low just when noise looks like signal
 
@@ -81,15 +82,29 @@ class Groups:
 
     def compare(self, codes: Ints, count: int) -> tuple[list[tuple[str, Estimate]], float]:
         """Each group's status and effect, and the p-value of equal effects in those answered."""
-        rows, influence = [], np.zeros(len(codes))
+        rows, tested, influence = [], [], np.zeros(len(codes))
         for code in range(count):
-            status, estimate = self.status(codes == code), NO_ESTIMATE
+            status, estimate, unseen = self.status(codes == code), NO_ESTIMATE, 0.0
             if status == ANSWERED:
                 scores = self.scores(codes == code)
-                estimate = effect(self.cohort, scores)
+                estimate, unseen = effect(self.cohort, scores), self._unseen_variance(scores)
                 influence += scores.influence @ DIFFERENCE
             rows.append((status, estimate))
-        return rows, _equality(self.cohort, [estimate for _, estimate in rows], codes, influence)
+            tested.append(replace(estimate, std_error=np.sqrt(estimate.std_error**2 + unseen)))
+        return rows, _equality(self.cohort, tested, codes, influence)
+
+    def _unseen_variance(self, scores: Scores) -> float:
+        """Return what a group's variance would gain if its heavy units were as noisy as the rest.
+
+        Under skewed noise, heavy units that all miss the tail move the estimate and shrink its
+        error at once, which would make groups seem to differ.
+        """
+        used, nuisances = scores.weights > 0, self.nuisances
+        arm, squares = self.cohort.arm[used], nuisances.residuals[used] ** 2
+        weights = (scores.weights[used] / (scores.weights.sum() / 2)) ** 2
+        noise = (totals(arm, squares) + _LENT * nuisances.noise) / (np.bincount(arm) + _LENT)
+        usual = totals(arm, weights) * noise
+        return float(np.maximum(usual - totals(arm, weights * squares), 0).sum())
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -37,7 +37,7 @@ def largest_differences(balance: pd.DataFrame) -> Iterator[str]:
         parts = [f"Largest standardised difference {when}: {worst(sizes, sizes)}"]
         if shape["spread"].notna().any():
             parts.append(
-                f"variance ratio furthest from 1: {worst(shape['spread'], shape['ratio'])}"
+                f"most unequal variance ratio: {worst(shape['spread'], shape['ratio'])}"
             )
         if shape["ks"].notna().any():
             parts.append(f"largest Kolmogorov-Smirnov distance: {worst(shape['ks'], shape['ks'])}")
