@@ -35,13 +35,15 @@ def pairs(table):
 STEPS = {
     "filter": lambda table: table[table.age % 7 > 0],
     "first row": lambda table: table.iloc[1:],
-    "concat": lambda table: pd.concat([table, registry(len(table)).assign(who=lambda t: t.who + 1 + table.who.max())]),
+    "concat": lambda table: pd.concat(
+        [table, registry(len(table)).assign(who=lambda t: t.who + 1 + table.who.max())]
+    ),
     "sample": lambda table: table.sample(frac=0.9, random_state=0),
     "from one": lambda table: table.set_axis(np.arange(len(table)) + 1),
     "one label": lambda table: table.set_axis(["x"] * len(table)),
     "two levels": lambda table: table.set_index(["score", "age"], drop=False),
     "unused": lambda table: table.assign(notes=[[1]] * len(table), empty=np.nan),
-}  # fmt: skip
+}
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
@@ -221,17 +223,21 @@ def through(write, read):
 COPIES = {
     "csv": through(pd.DataFrame.to_csv, pd.read_csv),
     "csv by polars": through(pd.DataFrame.to_csv, pl.read_csv),
-    "csv as Arrow types": through(pd.DataFrame.to_csv, lambda f: pd.read_csv(f, dtype_backend="pyarrow")),
+    "csv as Arrow types": through(
+        pd.DataFrame.to_csv, lambda f: pd.read_csv(f, dtype_backend="pyarrow")
+    ),
     "parquet": through(pd.DataFrame.to_parquet, pd.read_parquet),
     "json": through(pd.DataFrame.to_json, pd.read_json),
-    "stata": through(lambda t, f: t.astype({"smoker": float}).to_stata(f, version=118), pd.read_stata),
+    "stata": through(
+        lambda t, f: t.astype({"smoker": float}).to_stata(f, version=118), pd.read_stata
+    ),
     "bytes": lambda t: t.assign(**{n: t[n].str.encode("utf-8") for n in ("t", "site", "stage")}),
     "record batch": pa.RecordBatch.from_pandas,
     "nullable": pd.DataFrame.convert_dtypes,
     "categories": lambda t: t.astype({"t": "category", "site": "category", "stage": "category"}),
     "booleans as text": lambda t: t.astype({"smoker": "string"}),
     "padded": lambda t: t.assign(site=" " + t.site + " ", t=t.t.str.upper()),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("copy", COPIES)

@@ -105,7 +105,9 @@ class Encoder:
                 levels = read_levels(columns[coding.name][new])
                 words = [listed(levels.names), "a gap" * bool(levels.missing.any())]
                 found[coding.name] = " or ".join(filter(None, words))
-        return found or {c.name: "a gap or unreadable text" for c in self.codings if isinstance(c, VectorCoding)}
+        return found or {
+            c.name: "a gap or unreadable text" for c in self.codings if isinstance(c, VectorCoding)
+        }
 
     def encode_columns(self, columns: Columns) -> tuple[Floats, Bools]:
         unseen = np.zeros(len(columns[self.codings[0].name]), dtype=bool)

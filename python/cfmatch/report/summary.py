@@ -36,9 +36,7 @@ def largest_differences(balance: pd.DataFrame) -> Iterator[str]:
         sizes, shape = balance[f"smd_{stage}"].abs().fillna(0), shapes(balance, stage)
         parts = [f"Largest standardised difference {when}: {worst(sizes, sizes)}"]
         if shape["spread"].notna().any():
-            parts.append(
-                f"most unequal variance ratio: {worst(shape['spread'], shape['ratio'])}"
-            )
+            parts.append(f"most unequal variance ratio: {worst(shape['spread'], shape['ratio'])}")
         if shape["ks"].notna().any():
             parts.append(f"largest Kolmogorov-Smirnov distance: {worst(shape['ks'], shape['ks'])}")
         yield "; ".join(parts) + "."

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from cfmatch.cohort import Cohort
-from cfmatch.cohort.trial import Trial
 from cfmatch.geometry import Geometry
 from cfmatch.geometry.absent import Absent
 from cfmatch.inference.heterogeneity import Validation
@@ -60,29 +59,16 @@ def _cell(value: Any) -> Any:
     return np.ma.filled(value.astype(float), np.nan) if np.ma.isMA(value) else np.asarray(value)
 
 
-def _labels(index: pd.Index) -> pd.Index:
-    """Return the index without the labels that it remembers from rows which were filtered out."""
-    if isinstance(index, pd.MultiIndex):
-        return index.remove_unused_levels()
-    return index.remove_unused_categories() if isinstance(index, pd.CategoricalIndex) else index
-
-
-@plain.register
-def _trial(trial: Trial) -> Trial:
-    return altered(trial, index=_labels(trial.index))
-
-
 @plain.register
 def _cohort(cohort: Cohort) -> Cohort:
     """Embedded columns may hold other libraries' objects."""
     covariates = analysed_only(cohort.covariates, cohort)
+    covariates = covariates.copy(deep=False) if cohort.roles.media else covariates
     for name in (each.column for each in cohort.roles.media):
         if covariates[name].dtype == object:
             cells = np.fromiter(map(_cell, covariates[name]), object)
             covariates[name] = pd.Series(cells, covariates.index, object)
-    return altered(
-        cohort, covariates=covariates, index=_labels(cohort.index), ids=_labels(cohort.ids)
-    )
+    return altered(cohort, covariates=covariates)
 
 
 @plain.register

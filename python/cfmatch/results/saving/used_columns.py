@@ -18,16 +18,11 @@ def analysed_only(frame: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
 
     Those rows repeat an analysed one, which keeps every column's type and every row's position.
     """
-    if len(cohort.rows) < len(frame):
-        shown = np.full(len(frame), cohort.rows[0])
-        shown[cohort.rows] = cohort.rows
-        frame = frame.take(shown).reset_index(drop=True)
-    labelled = [at for at, kind in enumerate(frame.dtypes) if isinstance(kind, pd.CategoricalDtype)]
-    if labelled or cohort.roles.media:
-        frame = frame.copy(deep=False)
-    for at in labelled:
-        frame.isetitem(at, frame.iloc[:, at].cat.remove_unused_categories().array)
-    return frame
+    if len(cohort.rows) >= len(frame):
+        return frame
+    shown = np.full(len(frame), cohort.rows[0])
+    shown[cohort.rows] = cohort.rows
+    return frame.take(shown).reset_index(drop=True)
 
 
 @dataclass(frozen=True, eq=False)
