@@ -6,7 +6,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import COVARIATES
+from conftest import COVARIATES, match
 from sklearn.linear_model import Ridge
 
 import cfmatch
@@ -37,6 +37,21 @@ def test_a_default_report_names_no_patient_and_no_level_of_few_people(people, ca
     assert "site=north" in page
     for secret in ("Lighthouse", "NHS7", "marker=1", ">marker<"):
         assert not any(secret in text for text in drawn)
+
+
+def test_a_report_names_no_stray_label_nor_one_persons_flag_but_keeps_the_worst_gap(
+    people, tmp_path
+):
+    people["person"], people["t"] = np.arange(400) // 8, people.t.astype(str)
+    people["marker"] = 1.0 * (people.person == 0)
+    people.loc[:7, "t"] = "1"
+    people.loc[9, ["t", "y"]] = "withdrew", np.nan
+    options = {"cluster": "person", "missing": "drop", "geometry": "euclidean", **QUICK}
+    fit = match(people, covariates=["a", "marker"], **options)
+    page = fit.report(tmp_path / "report.html").read_text("utf-8")
+    assert f"after matching: {fit.balance().smd_matched['marker']:.2f} (not shown)" in page
+    for secret in ("withdrew", ">marker<", "(marker)"):
+        assert secret not in page
 
 
 def test_a_reports_overlap_draws_no_bin_of_few_people(fit):

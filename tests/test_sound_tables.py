@@ -83,6 +83,12 @@ def test_grades_are_categories(table, levels):
         (np.linspace(18, 45, 400, dtype="f4"), [999.9] * 3),
         (np.linspace(18, 45, 400), [999, 999, 998, 997, 888, -99, -99]),
         (np.arange(400) % 2, [9, 9, 8]),
+        (np.arange(400) % 2 + 1, [9] * 120),
+        (np.linspace(1556, 4773, 400), [9999] * 20),
+        (np.arange(400) % 31 + 17, [99] * 19),
+        (np.linspace(18, 45, 400), [999999.99] * 3),
+        (np.linspace(18, 45, 400), [999, 995, 990]),
+        (np.linspace(18, 45, 400), [-999, -991, -1000]),
         (np.linspace(0, 500_000, 400), [-99] * 4),
     ],
 )
@@ -102,11 +108,26 @@ def test_a_code_for_missing_is_refused_by_name_unless_it_is_kept(table, rest, co
         np.arange(18, 100),
         [0, 99],
         [0, 1, 2, 3, 5, 9],
-        [*range(0, 42_000, 300), 99_999],
+        [9, 19, 29, 99],
+        [0.99, 1.99, 2.99, 9.99],
+        [1, 3, 9],
+        [*range(0, 90_000, 300), 99_999],
     ],
 )
 def test_nines_among_their_neighbours_are_values(table, values):
     assert len(design(table.assign(v=np.resize(values, 400))).units) == 400
+
+
+def test_codes_among_dates_and_durations_are_refused(table):
+    days = np.arange(400).astype("timedelta64[D]")
+    for values, code in (
+        (np.datetime64("2020-01-01") + days, np.datetime64("9999-12-31")),
+        (np.datetime64("1950-01-01") + 40 * days, np.datetime64("1900-01-01")),
+        (days, np.timedelta64(9999, "D")),
+    ):
+        assert len(design(table.assign(v=values)).units) == 400
+        with pytest.raises(InputError, match=f"'v' holds {str(code).split()[0]} in 8 rows"):
+            design(table.assign(v=np.where(np.arange(400) < 8, code, values)))
 
 
 def test_a_code_in_an_outcome_is_refused_by_every_call(table):
@@ -169,6 +190,12 @@ def test_stacked_imputations_warn_that_rows_repeat(table, copies, imputed):
     assert match(stacked.assign(who=stacked.index), cluster="who", **QUICK).notes == ()
 
 
+def test_stacked_copies_of_a_coarse_table_warn_too(table):
+    coarse = table.assign(**{name: table[name] > 0.5 for name in (*COVARIATES, "y")})
+    with pytest.warns(CfmatchWarning, match="repeat 5 times"):
+        match(pd.concat([coarse] * 5), **QUICK)
+
+
 @pytest.mark.parametrize("n", [150, 600, 5000])
 def test_rows_that_are_alike_by_chance_or_by_plan_raise_no_warning(n):
     table = simulate(0, n)
@@ -177,6 +204,7 @@ def test_rows_that_are_alike_by_chance_or_by_plan_raise_no_warning(n):
         warnings.filterwarnings("error", "Many rows repeat")
         for data in (table.round(), table.round(1), table.round().assign(y=table.y > 2)):
             assert match(data, **QUICK).std_error > 0
+        match(table.assign(y=pd.qcut(table.y, n // 5, labels=False)), **QUICK)
         match(planned, covariates=["a"], **QUICK)
 
 
@@ -190,6 +218,12 @@ def test_float32_values_one_caliper_apart_are_within_it(kinds):
     assert len(design(table, **rules, caliper={"v": 0.3}).pairs) == 10
     with pytest.raises(InputError, match="10 of 10"):
         design(table, **rules, caliper={"v": 0.2999})
+
+
+def test_coarse_float32_values_do_not_widen_a_caliper(table):
+    table["v"] = 2_459_000 + np.arange(400) % 90 / 2
+    pairs = design(table, covariates=["a"], caliper={"v": 1}).pairs
+    assert np.abs(table.v[pairs.id].to_numpy() - table.v[pairs.match_id].to_numpy()).max() == 1
 
 
 def test_the_zeros_of_a_sas_transport_file_are_zeros(table):

@@ -10,6 +10,7 @@ from conftest import COVARIATES, match, simulate
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import StackingRegressor, VotingClassifier
 from sklearn.linear_model import LassoCV, LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, KFold
@@ -70,8 +71,9 @@ def test_a_score_that_nothing_would_read_or_that_never_varies_is_refused(table):
 
 WRAPPED = {
     "search": GridSearchCV(LogisticRegression(), {"C": [1, 10]}, cv=2, scoring="neg_log_loss"),
-    "search of a pipeline": GridSearchCV(
-        make_pipeline(StandardScaler(), Ridge()), {"ridge__alpha": [1]}, cv=2
+    "choice of a search": make_pipeline(
+        StandardScaler(),
+        GridSearchCV(DummyRegressor(strategy="constant"), {"constant": [0.3, 0.03]}, cv=2),
     ),
     "stack": StackingRegressor([("line", Ridge())], Ridge(), cv=2),
     "vote": VotingClassifier([("logit", LogisticRegression())], voting="soft"),
@@ -93,6 +95,7 @@ def test_sampling_weights_reach_a_wrapped_model(name):
     "model",
     [
         KNeighborsRegressor(),
+        GridSearchCV(make_pipeline(StandardScaler(), Ridge()), {"ridge__alpha": [1]}),
         GridSearchCV(KNeighborsRegressor(), {"n_neighbors": [3]}),
         StackingRegressor([("near", KNeighborsRegressor())]),
         CalibratedClassifierCV(make_pipeline(StandardScaler(), LogisticRegression())),
@@ -144,6 +147,19 @@ def test_a_users_model_gets_the_columns_as_they_were_listed(table):
         listed = list(dict.fromkeys([first, *COVARIATES]))
         fit = match(table, **QUICK | {"outcome_model": FirstColumn()}, covariates=listed)
         assert fit.units.mu0.corr(table[first]) == pytest.approx(1)
+
+
+def test_a_geometrys_model_and_raw_dimensions_follow_the_listing_too(table):
+    table["common"] = table.d > -1
+    table["y"] += 9 * table.common
+    listed, positive = ["c", "common", "a"], Ridge(positive=True)
+    fit = match(
+        table, **QUICK, covariates=listed, geometry=cfmatch.geometry.Stretch(model=positive)
+    )
+    assert fit.geometry_weights.index[0] == "common"
+    raw = cfmatch.pretrain(table, covariates=listed, surrogates=["m0"], outcome="y", method="raw")
+    for dimension, name in zip(raw.transform(table).to_numpy().T, listed, strict=True):
+        assert np.corrcoef(dimension, table[name])[0, 1] == pytest.approx(1)
 
 
 def test_dropping_rows_names_who_is_left_and_counts_losses_by_arm(table, tmp_path):

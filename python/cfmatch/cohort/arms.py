@@ -63,7 +63,7 @@ class Arms:
         received = number[codes[at]]
         # The cohort's other notes speak of the control against the rest.
         redundant = [note for note in cohort.notes if re.match(r"Left out \S+ covariate", note)]
-        notes = [*units.noted(left_out), *units.outcome_notes(columns[roles.outcome])]
+        notes = [*units.noted(left_out, labels), *units.outcome_notes(columns[roles.outcome])]
         shared: dict[str, Any] = {
             name: getattr(cohort, name)[order]
             for name in ("y", "weights", "cluster", "coordinates", "rows")

@@ -146,14 +146,12 @@ def _cluster_as_category(roles: Roles, cluster: Ints, arm: Bools) -> Roles:
 
 def _read_units(table: Table, roles: Roles, threads: int | None, progress: bool) -> dict[str, Any]:
     columns, left_out = units.select_units(table.columns, roles)
-    notes = units.noted(left_out)
-    if roles.outcome is not None:
-        notes += units.outcome_notes(columns[roles.outcome])
 
     def optional(name: Hashable | None, read: Callable[[pd.Series], Any]) -> Any:
         return None if name is None else read(columns[name])
 
     arm, labels = units.read_treatment(columns[roles.treatment], roles.treated)
+    notes = units.noted(left_out, labels) + (optional(roles.outcome, units.outcome_notes) or [])
     y = optional(roles.outcome, units.read_outcome)
     weights = optional(roles.sampling_weights, units.read_weights)
     propensity = optional(roles.propensity, units.read_propensity)

@@ -132,7 +132,8 @@ def _differences(design: Cohort, given: Cohort) -> list[object]:
         if first.dtype.kind != "f":
             return bool((first == second).all())
         # A trip through a text file may change the last digit, of a 32-bit float too.
-        return np.allclose(first, second, rtol=1e-7, atol=0, equal_nan=True)
+        # An earlier release kept the 5e-79 that stands for a SAS zero.
+        return np.allclose(first, second, rtol=1e-7, atol=1e-78, equal_nan=True)
 
     ours, theirs = parts(design), parts(given)
     if absent := [name for name in {**ours, **theirs} if (name in ours) != (name in theirs)]:

@@ -32,7 +32,7 @@ def with_outcome(cohort: Cohort, data: Any, roles: Roles) -> tuple[Cohort, Bools
         left_out = units.without_outcome(outcome, arms)
         controls, treated, _ = units.lost_by_arm(left_out, cohort.labels)
         cohort = replace(cohort.take(kept), lost=(controls, treated, cohort.lost[2]))
-        notes += tuple(units.noted(left_out))
+        notes += tuple(units.noted(left_out, cohort.labels))
     y = units.read_outcome(column[kept])
     refuse_codes({outcome: column[kept]}, [outcome], {outcome} & {*roles.as_is}, outcome)
     refuse_outcome_copy(cohort.x, y, cohort.encoder.names, outcome)

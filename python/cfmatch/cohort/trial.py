@@ -125,7 +125,7 @@ class Trial:
         _refuse_wild_covariates(schema, x)
         if unseen.any():
             notes.append(
-                f"{counted(unseen.sum())} hold a level or a gap that the history never had, in "
+                f"A level or a gap that the history never had is in {counted(unseen.sum())}, of "
                 f"{listed(schema.encoder.unseen(columns))}."
             )
         keys, stratum = np.unique(Strata.keys_of(columns, strata, len(arm)), return_inverse=True)
@@ -162,7 +162,9 @@ def _with_outcome(
             f"{len(blank):,} rows. Pass target='index' to use every row's surrogates instead, or "
             "missing='drop' to use the observed outcomes alone, if they are missing at random."
         )
-    notes += units.noted(units.without_outcome(name, columns[treatment][blank]))
+    notes += units.noted(
+        units.without_outcome(name, columns[treatment][blank]), columns[treatment][~blank].unique()
+    )
     return {key: column[~blank] for key, column in columns.items()}
 
 

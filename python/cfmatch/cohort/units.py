@@ -1,7 +1,7 @@
 """Which rows are units, and what each holds besides its covariates."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,11 +45,14 @@ def select_units(columns: Columns, roles: Roles) -> tuple[Columns, LeftOut]:
     return columns, left_out
 
 
-def noted(left_out: LeftOut) -> list[str]:
-    notes = []
+def noted(left_out: LeftOut, labels: Iterable[object] = ()) -> list[str]:
+    """Return a note for each reason. Only the arms' `labels` are named: a stray one may be personal."""
+    notes, known = [], set(map(label_key, labels))
     for words in dict.fromkeys(reason.words for reason in left_out):
         alike = sorted((r.arm, r.treatment, n) for r, n in left_out.items() if r.words == words)
-        arms = ", ".join(f"{n:,} with {treatment} = {arm}" for arm, treatment, n in alike if arm)
+        arms = ", ".join(
+            f"{n:,} with {by} = {arm}" for arm, by, n in alike if label_key(arm) in known
+        )
         count = counted(sum(n for _, _, n in alike))
         notes.append(f"Left out {count} {words}{': ' * bool(arms)}{arms}.")
     return notes

@@ -11,9 +11,10 @@ FEWEST_PEOPLE = 5
 _MOST_NAMED = 10  # levels of an exact or cluster column; more may each be a person
 
 
-def few_differ(values: Floats | Bools) -> bool:
-    """Return whether all but a few of the values are the same."""
-    return bool(0 < np.count_nonzero(values != np.median(values * 1.0)) < FEWEST_PEOPLE)
+def few_differ(values: Floats | Bools, people: Ints | None = None) -> bool:
+    """Return whether the values are the same for all but a few rows, or all but a few `people`."""
+    odd = values != np.median(values * 1.0)
+    return bool(0 < (odd.sum() if people is None else len(np.unique(people[odd]))) < FEWEST_PEOPLE)
 
 
 def inner_levels(levels: tuple[float, ...], count: int) -> Floats:
@@ -32,6 +33,7 @@ def shareable(
     roles, arms, hidden = cohort.roles, int(arm.max()) + 1, set[str]()
     # Many clusters may be people, each with several rows.
     many = cohort.cluster is not None and cohort.cluster.max() >= FEW_LEVELS
+    people = cohort.cluster if many else None
 
     def too_few(seen: Bools) -> bool:
         return bool(np.bincount(arm[seen & used], minlength=arms).min() < FEWEST_PEOPLE)
@@ -42,12 +44,15 @@ def shareable(
         column = cohort.covariates.iloc[:, at].take(cohort.rows)
         if not isinstance(coding, LevelCoding):
             for name, values in coding.features(column):
-                if too_few(seen := ~np.isnan(values)) or few_differ(values[seen]):
+                seen = ~np.isnan(values)
+                if too_few(seen) or few_differ(
+                    values[seen], None if people is None else people[seen]
+                ):
                     hidden.add(name)
             continue
         codes, count = coding.read(column)[0], len(coding.levels)
-        if many:
-            codes = np.unique(np.asarray(cohort.cluster, np.int64) * count + codes) % count
+        if people is not None:
+            codes = np.unique(people.astype(np.int64) * count + codes) % count
         few = np.bincount(codes, minlength=count) < FEWEST_PEOPLE
         few |= coding.name in (*roles.exact, roles.cluster) and count > _MOST_NAMED
         hidden |= {name for name, rare in zip(coding.level_names, few, strict=True) if rare}

@@ -111,7 +111,7 @@ class Sample:
         # Partitions may hold different categories, which joining them turns into plain values.
         declared = [n for n in roles.covariates if source.meta[n].dtype == "category"]
         roles = replace(roles, categorical=list(dict.fromkeys([*roles.categorical, *declared])))
-        frame, notes = _gather(source, roles, cuts), units.noted(source.left_out)
+        frame, notes = _gather(source, roles, cuts), []
         stands_for = np.ones(2)
         if len(frame) < sizes.sum():
             arm, drawn = frame[_ARM].to_numpy(dtype=int), _is_drawn(frame, cuts)
@@ -128,6 +128,7 @@ class Sample:
                 parts.append(f"Counts and positions are those of a sample of {len(frame):,} rows.")
             raise type(error)(" ".join(filter(None, parts))) from None
         lost = units.lost_by_arm(source.left_out, cohort.labels)
+        notes = units.noted(source.left_out, cohort.labels) + notes
         cohort = replace(cohort, notes=(*notes, *cohort.notes), lost=lost)
         rows, twin = frame.index.to_numpy()[cohort.rows], frame[_TWIN].to_numpy()[cohort.rows]
         return cls(cohort, stands_for, rows, twin, lowest, frame.iloc[:1].copy())

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cfmatch._types import Floats
+from cfmatch.cohort.encoder import Layout
 
 _EXHAUSTED = 1e-10  # as a share of the first covariance; below this lies rounding
 
@@ -14,8 +15,10 @@ _EXHAUSTED = 1e-10  # as a share of the first covariance; below this lies roundi
 class Identity:
     """The covariates as they are."""
 
+    layout: Layout | None = None
+
     def encode(self, x: Floats) -> Floats:
-        return x
+        return x if self.layout is None else self.layout(x)
 
 
 def partial_least_squares(x: Floats, targets: Floats, dim: int) -> Floats:

@@ -5,6 +5,7 @@ from typing import Any
 
 from cfmatch._checks import require_choice
 from cfmatch.cohort import Cohort
+from cfmatch.cohort.encoder import Layout
 from cfmatch.geometry.base import Embedding, Geometry
 from cfmatch.learn import Nuisances
 from cfmatch.learn.crossfit import Learner
@@ -44,12 +45,12 @@ class OCC(Geometry):
         require_choice("target", self.target, _TARGETS)
         self._learner()
 
-    def _learner(self) -> Learner:
+    def _learner(self, layout: Layout | None = None) -> Learner:
         if self.model is None:
             return OUTCOME_LEARNER
-        return as_learner(self.model, "model", per_arm=True, binary=False)
+        return as_learner(self.model, "model", per_arm=True, binary=False, layout=layout)
 
     def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding:
-        place = _TARGETS[self.target](cohort, nuisances, self._learner())
+        place = _TARGETS[self.target](cohort, nuisances, self._learner(cohort.encoder.as_listed))
         z = place.blend(nuisances.own.mu, place.second.out_of_fold.mean)
         return Embedding(Points(z), place)

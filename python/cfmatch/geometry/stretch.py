@@ -9,6 +9,7 @@ import numpy as np
 from cfmatch._checks import require_choice
 from cfmatch._types import Floats
 from cfmatch.cohort import Cohort
+from cfmatch.cohort.encoder import Layout
 from cfmatch.errors import InputError
 from cfmatch.geometry.base import Embedding, Geometry
 from cfmatch.geometry.diagonal import learn_diagonal
@@ -54,7 +55,8 @@ class Stretch(Geometry):
 
     def embed(self, cohort: Cohort, nuisances: Nuisances) -> Embedding:
         rows = bounded_rows(cohort, _ROWS_PER_ARM[self.method])
-        weights = self._weigh(bounded_sample(cohort, rows, cohort.y, nuisances.learning.seed))
+        data = bounded_sample(cohort, rows, cohort.y, nuisances.learning.seed)
+        weights = self._weigh(data, cohort.encoder.as_listed)
         # When no column matters, all weights are 0, and none is preferred.
         weights = weights * (weights > _NEGLIGIBLE * weights.max()) + (not weights.any())
         weights /= weights.sum()
@@ -63,14 +65,16 @@ class Stretch(Geometry):
         names = cohort.encoder.names
         return Embedding(points, place, dict(zip(names, weights.tolist(), strict=True)))
 
-    def _weigh(self, data: Training) -> Floats:
+    def _weigh(self, data: Training, layout: Layout) -> Floats:
         if self.method == "metric":
             return learn_diagonal(data)
         if self.model is None:
             # Trees find shapes and products; the line finds weak columns that they pass over.
             return np.maximum(_boosted_importances(data), _linear_importances(data))
+        data = replace(data, x=layout(data.x))
         per_arm = [_importances(self.model, data.take(data.arm == arm)) for arm in (0, 1)]
-        return np.mean([values / (values.sum() or 1.0) for values in per_arm], axis=0)
+        listed = np.mean([values / (values.sum() or 1.0) for values in per_arm], axis=0)
+        return listed[np.argsort(layout.columns)]
 
 
 def _boosted_importances(data: Training) -> Floats:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -39,8 +38,10 @@ def _predict(model: Any, x: Floats) -> Floats:
 
 
 def _weight_argument(estimator: Any) -> str | None:
-    """Return the argument of `fit` that takes weights to every model inside, if there is one."""
+    """Return the argument of `fit` that takes weights to every model and score inside, if any."""
+    from sklearn.compose import TransformedTargetRegressor
     from sklearn.pipeline import Pipeline
+    from sklearn.utils.validation import has_fit_parameter
 
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
@@ -49,12 +50,12 @@ def _weight_argument(estimator: Any) -> str | None:
     members = [given.get(name) for name in ("estimator", "regressor", "final_estimator")]
     members += [model for _, model in given.get("estimators") or ()]
     inside = {_weight_argument(model) for model in members if hasattr(model, "fit")}
-    taken = signature(estimator.fit).parameters
-    passes_on = any(each.kind == each.VAR_KEYWORD for each in taken.values())
-    if "sample_weight" in taken or "estimators" in given or not passes_on:
-        takes = "sample_weight" in taken or passes_on
-        return "sample_weight" if takes and inside <= {"sample_weight"} else None
-    return inside.pop() if len(inside) == 1 else None
+    if isinstance(estimator, TransformedTargetRegressor):
+        return inside.pop() if inside else "sample_weight"
+    # A search, a stack and a vote pass the weights on, though they do not name them.
+    passes_on = given.keys() & {"param_grid", "param_distributions", "estimators"}
+    takes = passes_on or has_fit_parameter(estimator, "sample_weight")
+    return "sample_weight" if takes and inside <= {"sample_weight"} else None
 
 
 def require_weights_reach(**models: Any) -> None:
@@ -65,7 +66,7 @@ def require_weights_reach(**models: Any) -> None:
             raise InputError(
                 f"{argument} is a {type(model).__name__}, which cannot take sampling weights to "
                 "every model in it. Use models whose fit takes sample_weight, with no Pipeline "
-                f"inside an ensemble, or leave {argument}= out."
+                f"inside a search or an ensemble, or leave {argument}= out."
             )
 
 

@@ -9,6 +9,7 @@ from cfmatch.cohort import Cohort
 from cfmatch.kernels import Eligibility
 
 _ROUNDING = 4 * np.finfo(float).eps  # 0.4 − 0.1 lies within a caliper of 0.3
+_MOST_SLACK = 1e-3  # of a width, for the rounding of 32-bit floats
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class Limits:
     def of(cls, cohort: Cohort, rules: Rules, score: Floats | None) -> "Limits | None":
         """None when any unit may stand in for any other."""
         values, widths = cohort.calipers, np.array(rules.caliper, dtype=float)
-        slack = np.maximum(_ROUNDING * np.abs(values).max(axis=0), cohort.caliper_slack or 0.0)
+        single = np.minimum(cohort.caliper_slack or 0.0, _MOST_SLACK * widths)
+        slack = np.maximum(_ROUNDING * np.abs(values).max(axis=0), single)
         widths += slack * (widths > 0)
         if score is not None and rules.propensity_caliper is not None:
             values = np.column_stack([values, score])

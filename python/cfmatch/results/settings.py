@@ -165,7 +165,7 @@ class Settings:
         if roles.sampling_weights is not None:
             require_weights_reach(**models)
         if (column := roles.propensity) is not None:
-            if models["propensity_model"] not in (None, column):
+            if (given := models["propensity_model"]) is not None and str(given) != column:
                 raise InputError(
                     f"The design was given the propensity, in column {column!r}. "
                     "Leave out propensity_model=."

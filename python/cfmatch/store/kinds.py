@@ -29,6 +29,7 @@ KINDS = {
     "vector_coding": "cohort.vectors.VectorCoding",
     "cohort": "cohort.cohort.Cohort",
     "encoder": "cohort.encoder.Encoder",
+    "layout": "cohort.encoder.Layout",
     "schema": "cohort.history.Schema",
     "history": "cohort.history.History",
     "roles": "cohort.roles.Roles",

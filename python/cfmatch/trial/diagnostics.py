@@ -10,7 +10,7 @@ from cfmatch.learn import Workers
 from cfmatch.learn.crossfit import cross_fit
 from cfmatch.learn.linear import with_constant
 from cfmatch.learn.propensity import PROPENSITY_LEARNER
-from cfmatch.learn.training import Training
+from cfmatch.learn.training import Training, coarse
 from cfmatch.trial.selection import residualize, select
 from cfmatch.trial.study import Study, mean_difference
 
@@ -20,7 +20,8 @@ _FOLDS = 3
 def cohort_auc(history: Floats, trial: Floats) -> float:
     """How well, out of fold, a classifier tells the cohorts apart; 0.5 is not at all."""
     x, in_trial = np.vstack([history, trial]), np.repeat([False, True], [len(history), len(trial)])
-    data = Training(x, in_trial, in_trial * 1.0, np.ones(len(x)), 0)
+    # Left as it is, the last bit of a 0/1 column could tell the cohorts apart.
+    data = Training(coarse(x), in_trial, in_trial * 1.0, np.ones(len(x)), 0)
     folds = deal_in_turn(in_trial, _FOLDS, np.random.default_rng(0))
     fit = cross_fit(PROPENSITY_LEARNER, data, [folds], Workers(), "Comparing the cohorts")
     ranks = mid_ranks(fit.out_of_fold.mean[:, 0], data.weights)

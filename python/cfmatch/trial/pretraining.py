@@ -11,6 +11,7 @@ from cfmatch.cohort.encoder import Layout
 from cfmatch.cohort.history import History, Schema
 from cfmatch.cohort.vectors import VectorCoding
 from cfmatch.encoders import Network
+from cfmatch.encoders.linear import Identity
 from cfmatch.errors import InputError
 from cfmatch.trial import published
 from cfmatch.trial.gaps import fill_gaps
@@ -126,6 +127,8 @@ def fit_history(
             device=effort.device,
             workers=effort.workers,
         )
+        if method == "raw":  # its dimensions are the covariates, as the user listed them
+            encoder = Identity(history.schema.encoder.as_listed)
         baseline = baseline_of(encoder.encode(x), responses)
     else:
         encoder, baseline, losses = fit_recipe(x, responses, dim, how)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cfmatch._types import Floats
-from cfmatch.diagnostics.disclosure import inner_levels
+from cfmatch.diagnostics.disclosure import FEWEST_PEOPLE, inner_levels
 from cfmatch.errors import InputError
 from cfmatch.report.plots import Axis, Chart, layer
 from cfmatch.report.plots.chart import BLUE, ORANGE, SKY
@@ -23,8 +23,9 @@ _MOST_STEPS = 500
 _SHOWN = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 
-def targeting(result: "TrialResult") -> Chart:
+def targeting(result: "TrialResult", *, rows: bool = True) -> Chart:
     table = result.targeting()
+    table = table[rows | (table.units >= FEWEST_PEOPLE)]
     at, interval = table.index.to_numpy(), interval_label(result._level)
     layers = (
         ZERO,

@@ -25,14 +25,14 @@ def _answer(summary: ArmsSummary) -> Iterator[str]:
         yield f"T{answer[1:]}" if at else f"Among {summary.whose}, {answer}"
 
 
-def _cautions(result: "ArmsResult", summary: ArmsSummary) -> Iterator[str]:
+def _cautions(summary: ArmsSummary) -> Iterator[str]:
     yield f"Each estimate is by AIPW. {sections.CONFOUNDING}"
     if summary.support["unsupported"].any():
         yield (
             "Some units have no counterpart in some arm. They still count in the estimates, "
             "which extrapolate for them."
         )
-    yield from sections.imbalance(result._shareable_balance, "weighted")
+    yield from sections.imbalance(summary.balance, "weighted")
 
 
 def _flow(summary: ArmsSummary) -> Table:
@@ -104,7 +104,7 @@ def arms_report(result: "ArmsResult", with_units: bool) -> Page:
     lead = [
         " ".join(answers[:3]),
         *answers[3:],
-        *_cautions(result, summary),
+        *_cautions(summary),
         *[units.WARNING] * with_units,
     ]
     title = f"The effects of {summary.treatment} on {summary.outcome}"

@@ -118,12 +118,17 @@ def _balance_table(balance: pd.DataFrame, final: str, most: int) -> Table:
 def balance_section(result: Any) -> Iterator[Block]:
     balance = result._shareable_balance
     if len(balance):
-        yield " ".join(largest_differences(balance))
+        # The largest differences are those of the whole table, even where they cannot be named.
+        whole, shown = result._summary.balance, set(balance.index.get_level_values("covariate"))
+        masked = whole.rename(
+            lambda name: name if name in shown else "not shown", level="covariate"
+        )
+        yield " ".join(largest_differences(masked))
         yield from figure(result, "balance")
         yield _balance_table(balance, result._stage, _IN_SECTION)
     if hidden := len(result._summary.balance) - len(balance):
         yield (
-            f"Not shown, because they describe under {FEWEST_PEOPLE} people or may name one: "
+            f"Not shown, because they may describe under {FEWEST_PEOPLE} people: "
             f"{hidden:,} of the balance table's {hidden + len(balance):,} rows."
         )
 

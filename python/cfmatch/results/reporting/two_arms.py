@@ -56,7 +56,7 @@ def _answer(result: "Result") -> Iterator[Block]:
             f"{have(lonely)} no counterpart in the other arm, of {summary.support.units:,.0f}. "
             "They still count in the estimate, which extrapolates for them."
         )
-    yield from sections.imbalance(result._shareable_balance, result._stage)
+    yield from sections.imbalance(summary.balance, result._stage)
 
 
 def _estimators(result: "Result") -> Iterator[Block]:
@@ -131,7 +131,7 @@ def design_report(design: "Design", with_units: bool) -> Page:
         f"{label(control)}) among {matching.whose}.",
         "It has seen no outcome, so it holds no estimate and no sensitivity analysis.",
         *(f"Caution: {caution}" for caution in summary.cautions),
-        *sections.imbalance(design._shareable_balance, "matched"),
+        *sections.imbalance(summary.balance, "matched"),
         *[units.WARNING] * with_units,
     ]
     neighbors = methods.paragraph(*matching.neighbors())
