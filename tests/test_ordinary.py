@@ -4,6 +4,7 @@ The full study is `benchmarks/ordinary_study.py`, whose tables these are.
 """
 
 import runpy
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -146,14 +147,14 @@ def test_a_factor_gives_one_answer_as_codes_and_as_indicators():
 
 
 @pytest.mark.parametrize("estimand", ["ATT", "ATE", "ATC"])
-@pytest.mark.filterwarnings("ignore:The matched arms still differ")
 def test_the_balance_of_many_levels_is_that_of_their_indicators(estimand):
     table = TABLES["sites"](1, 400, 60)[0]
     flags = pd.get_dummies(table.site, prefix="site", prefix_sep="=").astype(float)
     table = pd.concat([table, flags], axis=1)
     given = {"treatment": "treated", "estimand": estimand, "geometry": cfmatch.geometry.PCA(1)}
-    whole = cfmatch.design(table, covariates=["x0", "site"], **given).balance()
-    apart = cfmatch.design(table, covariates=["x0", *flags], **given).balance()
+    with warnings.catch_warnings(action="ignore"):  # one component leaves the sites unbalanced
+        whole = cfmatch.design(table, covariates=["x0", "site"], **given).balance()
+        apart = cfmatch.design(table, covariates=["x0", *flags], **given).balance()
     before = ["mean_treated", "mean_control", "smd_before", "ks_before", "variance_ratio_before"]
     pd.testing.assert_frame_equal(whole[before].sort_index(), apart[before].sort_index())
 

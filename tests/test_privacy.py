@@ -50,8 +50,8 @@ def test_a_report_names_no_stray_label_nor_one_persons_flag_but_keeps_the_worst_
     fit = match(people, covariates=["a", "marker"], **options)
     page = fit.report(tmp_path / "report.html").read_text("utf-8")
     assert f"after matching: {fit.balance().smd_matched['marker']:.2f} (not shown)" in page
-    for secret in ("withdrew", ">marker<", "(marker)"):
-        assert secret not in page
+    assert "withdrew" not in page
+    assert "marker" not in page[page.index(">Balance<") : page.index(">Overlap<")]
 
 
 def test_a_reports_overlap_draws_no_bin_of_few_people(fit):

@@ -46,7 +46,7 @@ def select_units(columns: Columns, roles: Roles) -> tuple[Columns, LeftOut]:
 
 
 def noted(left_out: LeftOut, labels: Iterable[object] = ()) -> list[str]:
-    """Return a note for each reason. Only the arms' `labels` are named: a stray one may be personal."""
+    """Return a note for each reason. It names only the `labels`: a stray one may be personal."""
     notes, known = [], set(map(label_key, labels))
     for words in dict.fromkeys(reason.words for reason in left_out):
         alike = sorted((r.arm, r.treatment, n) for r, n in left_out.items() if r.words == words)
