@@ -228,7 +228,9 @@ def test_an_estimator_is_copied_seeded_and_keeps_its_intervals():
     settings = {"model_y": LinearRegression(), "model_t": LogisticRegression()}
     given = LinearDML(discrete_treatment=True, **settings)
     model = fit_metalearner(given, features, arm, y, chance, 3)
-    direct = LinearDML(discrete_treatment=True, random_state=3, **settings).fit(y, arm, X=features)
+    order = np.random.default_rng(3).permutation(200)
+    direct = LinearDML(discrete_treatment=True, random_state=3, **settings)
+    direct.fit(y[order], arm[order], X=features[order])
     expected = direct.effect_interval(features, alpha=0.2)
     np.testing.assert_allclose(model.interval(features, 0.8), expected)
     check_learner(given)

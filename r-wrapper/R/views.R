@@ -116,7 +116,11 @@ cf_matched_data <- function(object, data = NULL, by_set = FALSE, weight = "weigh
   whole <- own_data(object, data)
   found <- ask(object, "r.views.matched_rows", data = data, by_set = by_set)
   added <- stats::setNames(list(found$weight), weight)
-  if (!is.null(found$set)) added[[set]] <- factor(found$set)
+  if (!is.null(found$set)) {
+    added[[set]] <- factor(found$set)
+  } else if (set != "set") {
+    refuse("These matches have no sets, because a donor may serve in several. Add by_set = TRUE.")
+  }
   advice <- 'Choose other names, as in weight = "match_weight", set = "match_set".'
   with_columns(take_rows(whole, found$row), added, advice)
 }

@@ -135,3 +135,9 @@ test_that("exponentiate is refused where no ratio exists", {
   expect_refusal(tidy(none, exponentiate = TRUE), "does not exist")
   expect_refusal(tidy(shared$fit, measure = "hazard"), "'odds_ratio'")
 })
+
+test_that("a name for sets that the matches lack is refused", {
+  plan <- cf_design(am ~ hp + qsec, mtcars)
+  expect_error(cf_matched_data(plan, set = "pair"), "by_set = TRUE")
+  expect_true("pair" %in% names(cf_matched_data(plan, by_set = TRUE, set = "pair")))
+})

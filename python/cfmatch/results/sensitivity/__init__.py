@@ -20,6 +20,7 @@ from cfmatch.inference.sensitivity import (
     strength,
 )
 from cfmatch.inference.variance import effect
+from cfmatch.report.summary import ESTIMATORS
 from cfmatch.report.text import Block, Page, Table, number
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.reporting import Shown
@@ -34,6 +35,7 @@ class Sensitivity(Shown):
     """Bounds on the effect under hidden confounding, and the strength that would erase it."""
 
     estimand: str
+    estimator: str
     estimate: float
     std_error: float
     level: float
@@ -67,8 +69,8 @@ class Sensitivity(Shown):
 
     def _page(self) -> Page:
         title = (
-            f"Sensitivity of the {self.estimand}, {number(self.estimate, self.std_error)}, "
-            f"to a hidden confounder (rho = {self.rho:g})"
+            f"Sensitivity of the {self.estimand}, {number(self.estimate, self.std_error)} "
+            f"by {ESTIMATORS[self.estimator]}, to a hidden confounder (rho = {self.rho:g})"
         )
         observed = [self._table()] * bool(len(self._benchmarks))
         sections: dict[str, Iterable[Block]] = {
@@ -191,6 +193,7 @@ def sensitivity(
     gamma, table = rosenbaum(analysis, found.value), _benchmarks(analysis, exposed, rho, names)
     return Sensitivity(
         estimand=analysis.estimand,
+        estimator=settings.estimator,
         estimate=found.value,
         std_error=found.std_error,
         level=settings.level,
