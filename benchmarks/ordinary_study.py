@@ -22,6 +22,7 @@ from ordinary import held_out, peers, processes, real
 from threadpoolctl import threadpool_limits
 
 import cfmatch
+from cfmatch.cohort.estimand import estimand_named
 
 Process = Callable[[int], processes.Case]
 
@@ -46,7 +47,7 @@ def ours(process: Process, seed: int) -> list[dict[str, Any]]:
     with warnings.catch_warnings(action="ignore"):
         analysis = cfmatch.match(case[0], **case[1], estimand="ATO", threads=1)._analysis
         for estimand in ESTIMANDS:
-            settings = replace(analysis.settings, estimand=estimand)
+            settings = replace(analysis.settings, estimand=estimand_named(estimand))
             try:
                 fit = cfmatch.Result._of(replace(analysis, settings=settings), case[0])
             except cfmatch.OverlapError:

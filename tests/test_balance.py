@@ -8,6 +8,7 @@ import statsmodels.api as sm
 from cfmatch import InputError
 from cfmatch.cohort import Cohort, Roles
 from cfmatch.cohort.coding import Covariate
+from cfmatch.cohort.estimand import ESTIMANDS
 from cfmatch.cohort.matrix import build_matrix
 from cfmatch.cohort.order import canonical_order
 from cfmatch.cohort.sorting import dense_ranks
@@ -47,7 +48,7 @@ def people():
 def balance(table, estimand="ATT", covariates=COVARIATES, **options):
     cohort = Cohort.from_table(table, Roles("t", None, covariates, sampling_weights="s"))
     matched = table.m.to_numpy()[cohort.rows] * cohort.weights
-    return balance_table(cohort, estimand, {"matched": matched}, **options)
+    return balance_table(cohort, ESTIMANDS[estimand], {"matched": matched}, **options)
 
 
 def plain_ks(values, arm, weights):

@@ -11,6 +11,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from trust.settings import Draw
 
 import cfmatch
+from cfmatch.cohort.estimand import estimand_named
 from cfmatch.diagnostics.overlap import require_overlap
 from cfmatch.inference.variance import effect
 
@@ -82,7 +83,7 @@ def ours(draw: Draw, truth: dict[str, float]) -> dict[str, dict[str, float]]:
     rows: dict[str, dict[str, float]] = {}
     for estimand in truth:
         try:
-            fit = _again(first, estimand=estimand)
+            fit = _again(first, estimand=estimand_named(estimand))
         except cfmatch.OverlapError:
             rows[estimand] = {"refused": 1.0}
             continue

@@ -6,12 +6,9 @@ from inspect import signature
 from types import SimpleNamespace
 from typing import Any, cast
 
-import numpy as np
-
 from cfmatch._arguments import known_arguments, require_known
 from cfmatch.cohort import Cohort, Roles
 from cfmatch.cohort.table import is_dask, snapshot
-from cfmatch.diagnostics.overlap import target_weights
 from cfmatch.distributed import DaskDesign, DaskResult
 from cfmatch.errors import InputError, announce
 from cfmatch.geometry import NAMED, Blind, Geometry
@@ -158,7 +155,7 @@ def design(
                 f"The geometry {settings.geometry.name!r} learns from the outcome, which a design "
                 f"never sees. Use cfmatch.match, or one of {blind}, or a Representation."
             )
-        if estimand == "ATO":
+        if settings.estimand.by_overlap:
             raise InputError("The ATO's weights come from fitted models. Use cfmatch.match for it.")
         if propensity_model is not None and not settings.rules.own_score:
             raise InputError(
@@ -170,9 +167,7 @@ def design(
             return cast(Design, DaskDesign._of(data, roles, settings))
         cohort = _read(given, settings.geometry)
         embedding = settings.geometry.embed_blind(cohort, settings.learning)
-        matches = Matches.find(
-            cohort, settings, embedding, target_weights(cohort, np.empty(0), estimand)
-        )
+        matches = Matches.find(cohort, settings, embedding, settings.estimand.target(cohort))
         matches.announce_drops()
         announce(found := cautions.of_matches(matches), stacklevel=3)
         return Design(matches, settings, embedding, snapshot(data), found)

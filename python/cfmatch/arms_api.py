@@ -7,6 +7,7 @@ from typing import Any
 from cfmatch._arguments import known_arguments
 from cfmatch.cohort import Roles
 from cfmatch.cohort.arms import Arms
+from cfmatch.cohort.estimand import ATC
 from cfmatch.diagnostics.arms import require_common_support
 from cfmatch.errors import InputError, announce
 from cfmatch.geometry import Auto, Embedding
@@ -73,7 +74,7 @@ def match_arms(
     learning = Learning(outcome_model, known or propensity_model, folds, repeats, seed, workers)
     # In an arm's cohort, those who need stand-ins from it are the controls.
     settings = Settings(
-        "ATC", level, "aipw", Auto(), abstain, Rules(k, max_k, None, threads), learning
+        ATC, level, "aipw", Auto(), abstain, Rules(k, max_k, None, threads), learning
     )
     roles = Roles(
         treatment,

@@ -11,6 +11,7 @@ import pandas as pd
 from cfmatch._types import Floats, Ints
 from cfmatch.cohort.coding import LevelCoding
 from cfmatch.cohort.cohort import Cohort
+from cfmatch.cohort.estimand import Estimand
 from cfmatch.cohort.outcome import with_outcome
 from cfmatch.cohort.wording import listed
 from cfmatch.errors import InputError
@@ -25,14 +26,14 @@ def _by_name(cohort: Cohort) -> tuple[Cohort, Ints]:
     return ordered, np.argsort(order)
 
 
-def fingerprint(cohort: Cohort, estimand: str, signatures: Callable[[Ints], Floats]) -> str:
+def fingerprint(cohort: Cohort, estimand: Estimand, signatures: Callable[[Ints], Floats]) -> str:
     """Return a digest of the values as the user gave them, on which any machine agrees.
 
     `signatures` gives each unit a number for its donors, from the units' places.
     """
     cohort, places = _by_name(cohort)
     matches = signatures(places)[np.argsort(places)]
-    digest = hashlib.sha256(estimand.encode())
+    digest = hashlib.sha256(estimand.name.encode())
     if cohort.roles.id is not None:
         digest.update("\0".join(_ids(cohort)).encode())
     features = sorted(cohort.features(), key=lambda feature: feature[0])

@@ -11,6 +11,7 @@ from cfmatch._checks import require_flag
 from cfmatch._types import Bools, Floats, Ints, totals
 from cfmatch.cohort import Cohort
 from cfmatch.cohort.coding import FEW_LEVELS, LevelCoding
+from cfmatch.cohort.estimand import Estimand
 from cfmatch.cohort.threads import in_threads
 from cfmatch.diagnostics.ecdf import ks_distances
 from cfmatch.diagnostics.media import arm_score
@@ -60,7 +61,7 @@ def _within_arms(arms: tuple[_Arm, _Arm], spreads: Sequence[float], binary: bool
     return column_variance(parts @ spreads, parts**2 @ [arm.concentration for arm in arms], binary)
 
 
-def _compare(values: Floats, stages: Stages, estimand: str) -> dict[str, float]:
+def _compare(values: Floats, stages: Stages, estimand: Estimand) -> dict[str, float]:
     binary = is_indicator(values)
     row: dict[str, float] = {}
     for stage, arms in stages.items():
@@ -70,7 +71,7 @@ def _compare(values: Floats, stages: Stages, estimand: str) -> dict[str, float]:
         var0, var1 = (column_variance(spreads[a], arms[a].concentration, binary) for a in (0, 1))
         gap = (origin1 - origin0) + (mean1 - mean0)
         if stage == "before":
-            variance = {"ATT": var1, "ATC": var0}.get(estimand, (var0 + var1) / 2)
+            variance = estimand.variance(np.array([var0, var1]))
             scale = np.sqrt(variance or _within_arms(arms, spreads, binary))
         suffix = "" if stage == "before" else f"_{stage}"
         row[f"mean_treated{suffix}"] = origin1 + mean1
@@ -91,7 +92,7 @@ def _compare(values: Floats, stages: Stages, estimand: str) -> dict[str, float]:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _compare_levels(
-    codes: Ints, count: int, stages: Stages, estimand: str
+    codes: Ints, count: int, stages: Stages, estimand: Estimand
 ) -> list[dict[str, float]]:
     """Return what `_compare` would for each level's indicator, in one pass over the units."""
     columns: dict[str, Floats] = {}
@@ -99,7 +100,7 @@ def _compare_levels(
         control, treated = means = np.array([totals(codes[a.units], a.share, count) for a in arms])
         if stage == "before":
             spreads, masses = means * (1 - means), [arm.total for arm in arms]
-            variance = {"ATT": spreads[1], "ATC": spreads[0]}.get(estimand, spreads.mean(axis=0))
+            variance = estimand.variance(spreads)
             scale = np.sqrt(np.where(variance > 1e-12, variance, np.average(spreads, 0, masses)))
         suffix, gap = "" if stage == "before" else f"_{stage}", treated - control
         columns |= {f"mean_treated{suffix}": treated, f"mean_control{suffix}": control}
@@ -113,7 +114,7 @@ def _compare_levels(
 @serial_blas()
 def balance_table(
     cohort: Cohort,
-    estimand: str,
+    estimand: Estimand,
     after: Mapping[str, Floats],
     *,
     squares: bool = False,

@@ -5,6 +5,7 @@ import pandas as pd
 
 from cfmatch._types import Floats
 from cfmatch.cohort import Cohort
+from cfmatch.cohort.estimand import Estimand
 from cfmatch.diagnostics.balance import balance_table
 
 _GROSS = 0.25  # as a standardised difference, and as a Kolmogorov-Smirnov distance
@@ -25,7 +26,7 @@ def shapes(balance: pd.DataFrame, stage: str) -> pd.DataFrame:
         return pd.DataFrame({"ks": ks, "ratio": ratio, "spread": np.abs(np.log(ratio)) / 2})
 
 
-def grossly_unbalanced(cohort: Cohort, estimand: str, weights: Floats) -> dict[str, str]:
+def grossly_unbalanced(cohort: Cohort, estimand: Estimand, weights: Floats) -> dict[str, str]:
     """Return the covariates that stay far apart beyond chance, each with its worst measure."""
     sides = [np.flatnonzero((weights > 0) & (cohort.arm == arm)) for arm in (0, 1)]
     sides = [units[:: 2 * len(units) // _JUDGED_UNITS + 1] for units in sides]

@@ -6,22 +6,13 @@ import numpy as np
 
 from cfmatch._types import Bools, Floats
 from cfmatch.cohort import Cohort
+from cfmatch.cohort.estimand import ESTIMANDS, Estimand
 from cfmatch.cohort.wording import listed
 from cfmatch.diagnostics.gaps import telling_apart
 from cfmatch.errors import OverlapError
 
-ESTIMANDS = ("ATT", "ATE", "ATC", "ATO")
 MOST_UNSUPPORTED = 0.25
 FEWEST_TO_JUDGE = 30  # rows; fewer can be separated by chance
-
-
-def target_weights(cohort: Cohort, propensity: Floats, estimand: str) -> Floats:
-    """How much each unit counts in the population whose effect is asked for."""
-    if estimand == "ATO":
-        return cohort.weights * propensity * (1 - propensity)
-    if estimand == "ATE":
-        return cohort.weights
-    return cohort.weights * (cohort.arm == (estimand == "ATT"))
 
 
 def lacks_support(cohort: Cohort, propensity: Floats, donor_arm: Bools) -> Bools:
@@ -39,19 +30,19 @@ def _lonely(cohort: Cohort, propensity: Floats) -> Bools:
 
 def unsupported_shares(
     cohort: Cohort, propensity: Floats, kept: Bools | bool = True
-) -> dict[str, float]:
+) -> dict[Estimand, float]:
     """Return the share of each estimand's `kept` population that has no counterpart."""
     lonely = _lonely(cohort, propensity)
     return {
-        name: float(np.average(lonely, weights=kept * target_weights(cohort, propensity, name)))
-        for name in ESTIMANDS
+        each: float(np.average(lonely, weights=kept * each.target(cohort, propensity)))
+        for each in ESTIMANDS.values()
     }
 
 
-def advice(shares: dict[str, float], is_sound: Callable[[str], bool]) -> str:
+def advice(shares: dict[Estimand, float], is_sound: Callable[[Estimand], bool]) -> str:
     """Return a sentence on the estimands that can be answered, given their unsupported `shares`."""
-    supported = [name for name, share in shares.items() if share <= MOST_UNSUPPORTED]
-    if possible := [f"estimand={name!r}" for name in supported if is_sound(name)]:
+    supported = [each for each, share in shares.items() if share <= MOST_UNSUPPORTED]
+    if possible := [f"estimand={each.name!r}" for each in supported if is_sound(each)]:
         return f"The data can answer {' or '.join(possible)}."
     if supported:
         return "No estimand has weights that can be trusted on these covariates."
@@ -61,9 +52,9 @@ def advice(shares: dict[str, float], is_sound: Callable[[str], bool]) -> str:
 def require_overlap(
     cohort: Cohort,
     propensity: Floats,
-    estimand: str,
+    estimand: Estimand,
     kept: Bools | bool = True,
-    is_sound: Callable[[str], bool] = lambda estimand: True,
+    is_sound: Callable[[Estimand], bool] = lambda estimand: True,
 ) -> None:
     """Refuse an estimand when over a quarter of its `kept` population has no support.
 

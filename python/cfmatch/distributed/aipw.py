@@ -35,8 +35,8 @@ class _Reader:
             self.basis(self.encoder.encode_columns(part.columns)[0], arm, None),
             arm,
             rows["weight"],
-            aipw.aipw_target(cohort, rows["e"], estimand, estimated=True),
-            aipw.inverse_weights(cohort, aipw.bounded(rows["steady"], arm, self.bounds), estimand),
+            estimand.efficient_target(cohort, rows["e"]),
+            estimand.inverse_weights(cohort, aipw.bounded(rows["steady"], arm, self.bounds)),
             rows["y"] - in_arm(rows["mu"], arm),
         )
 
@@ -94,7 +94,7 @@ def balance(source: Source, parts: list[Lazy], context: Context, sample: Analysi
     basis = Basis.of(cohort, nuisances, int(sizes.sum()))
     reader = _Reader(context, cohort.encoder, basis, aipw.propensity_bounds(cohort, sizes))
     passes = _Passes(source, parts, reader)
-    arms = aipw.tilted_arms(context.estimand)
+    arms = context.estimand.donor_arms
     if len(cohort.arm) < sizes.sum():
         # The sample's tilts would be a poor start: they can be wild at rows outside it.
         tolerance = min(_LEFT_SDS**2, _LEFT_ERRORS**2 / sizes.sum())

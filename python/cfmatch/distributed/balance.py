@@ -8,6 +8,7 @@ import pandas as pd
 from cfmatch._types import Floats
 from cfmatch.cohort import Cohort
 from cfmatch.cohort.encoder import Encoder
+from cfmatch.cohort.estimand import Estimand
 from cfmatch.diagnostics.balance import column_variance
 from cfmatch.diagnostics.terms import is_indicator
 from cfmatch.distributed.scores import Weighing
@@ -49,12 +50,12 @@ def moments(
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def _compare(sums: Floats, origin: float, binary: bool, estimand: str) -> dict[str, Any]:
+def _compare(sums: Floats, origin: float, binary: bool, estimand: Estimand) -> dict[str, Any]:
     mass, squares, first, second = sums.reshape(4, -1, 2)
     means = first / mass
     spreads = np.maximum(second / mass - means**2, 0.0)
     variances = np.vectorize(column_variance)(spreads, squares / mass**2, binary)
-    variance = {"ATT": variances[0, 1], "ATC": variances[0, 0]}.get(estimand, variances[0].mean())
+    variance = estimand.variance(variances[0])
     total = mass[0].sum()
     within = column_variance(mass[0] @ spreads[0] / total, squares[0].sum() / total**2, binary)
     # Sums leave a constant column a rounding error for a spread.
@@ -68,7 +69,9 @@ def _compare(sums: Floats, origin: float, binary: bool, estimand: str) -> dict[s
     return row
 
 
-def balance_table(sample: Cohort, sums: Floats, origins: Floats, estimand: str) -> pd.DataFrame:
+def balance_table(
+    sample: Cohort, sums: Floats, origins: Floats, estimand: Estimand
+) -> pd.DataFrame:
     names, rows = [], []
     for (name, values), each, origin in zip(sample.features(), sums, origins, strict=True):
         if not np.isnan(origin):

@@ -9,8 +9,9 @@ import numpy as np
 
 from cfmatch._types import Bools, Floats, Ints
 from cfmatch.cohort import Cohort
+from cfmatch.cohort.estimand import Estimand
 from cfmatch.cohort.order import mix_bits
-from cfmatch.diagnostics.overlap import lacks_support, target_weights
+from cfmatch.diagnostics.overlap import lacks_support
 from cfmatch.distributed.cells import Plan
 from cfmatch.distributed.source import home
 from cfmatch.distributed.tasks import Rows, take
@@ -27,7 +28,7 @@ class Context:
     blank: Cohort  # without units
     plan: Plan
     rules: Rules
-    estimand: str
+    estimand: Estimand
     level: float
     abstain: float | str | None
     starts: Ints
@@ -44,7 +45,7 @@ class Context:
         return replace(self.blank, x=x, arm=arm, y=y, weights=weights)
 
     def wanted(self, rows: Rows) -> Floats:
-        return target_weights(self.cohort(rows), rows.get("e", np.empty(0)), self.estimand)
+        return self.estimand.target(self.cohort(rows), rows.get("e", 0.5))
 
 
 @dataclass(frozen=True)

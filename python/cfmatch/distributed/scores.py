@@ -8,7 +8,7 @@ import numpy as np
 from cfmatch._types import Floats
 from cfmatch.distributed.matching import Context
 from cfmatch.distributed.tasks import Rows
-from cfmatch.inference.aipw import aipw_target, inverse_weights, welch_freedom
+from cfmatch.inference.aipw import welch_freedom
 from cfmatch.inference.matching import Correction
 from cfmatch.inference.scores import Scores
 from cfmatch.inference.variance import DIFFERENCE, Reduced
@@ -38,8 +38,8 @@ class Weighing:
             return target, target + use
         if "balanced" in rows:
             return rows["population"], rows["balanced"]
-        known = self.context.cohort(rows), rows["e"], self.context.estimand
-        return aipw_target(*known, estimated=False), inverse_weights(*known)
+        estimand, known = self.context.estimand, (self.context.cohort(rows), rows["e"])
+        return estimand.target(*known), estimand.inverse_weights(*known)
 
 
 def effect_sums(target: Floats, effects: Floats) -> dict[str, Floats]:

@@ -11,7 +11,6 @@ import pandas as pd
 from cfmatch import geometry
 from cfmatch._types import add
 from cfmatch.cohort import Roles
-from cfmatch.diagnostics.overlap import target_weights
 from cfmatch.distributed import aipw, balance, correction, embedding, matching, scores
 from cfmatch.distributed.cells import Plan, surround
 from cfmatch.distributed.embedding import Embedder, Models, Placing
@@ -34,7 +33,6 @@ _GEOMETRIES = (
 _MOST_COORDINATES = 8  # beyond this, every cell reaches every other
 _CELL_ROWS = 100_000
 _SCOUTS = 500
-_GIVERS = {"ATT": (False,), "ATC": (True,)}
 
 
 def refuse(what: str, advice: str = "Leave it out") -> InputError:
@@ -87,7 +85,7 @@ class Study:
         sample = Sample.draw(source, settings.rules.threads)
         cohort, chosen, analysis = sample.cohort, settings.geometry, None
         doubts: tuple[str, ...] = ()
-        fewest = source.powers[0, np.array(_GIVERS.get(settings.estimand, (0, 1)), int)].min()
+        fewest = source.powers[0, list(settings.estimand.donor_arms)].min()
         if not isinstance(settings.rules.k, str) and settings.rules.k > fewest:
             raise refuse(f"k={settings.rules.k}, with {fewest:,.0f} donors,", "Lower it")
         if roles.outcome is None:
@@ -106,7 +104,7 @@ class Study:
             raise refuse(what, f"Use at most {_MOST_COORDINATES}")
         assert embedded.place is not None
         if analysis is None:
-            wanted = target_weights(cohort, np.empty(0), settings.estimand)
+            wanted = settings.estimand.target(cohort)
             doubts = cautions.of_matches(Matches.find(cohort, settings, embedded, wanted))
         space = embedding.thinned(embedded.points, cohort.weights, 50_000)
         fitted_score = settings.rules.own_score and roles.propensity is None
@@ -153,7 +151,7 @@ class Study:
         blank = cohort.take(np.zeros_like(cohort.arm))
         return matching.Context(
             replace(blank, index=none, ids=none, covariates=pd.DataFrame()),
-            Plan(self.placing.space, _GIVERS.get(settings.estimand, (False, True)), k, checks),
+            Plan(self.placing.space, tuple(map(bool, settings.estimand.donor_arms)), k, checks),
             replace(rules, threads=1),
             settings.estimand,
             settings.level,

@@ -9,9 +9,9 @@ import numpy as np
 
 from cfmatch._types import Bools, Floats, Ints, add, totals
 from cfmatch.cohort import Cohort
+from cfmatch.cohort.estimand import Estimand
 from cfmatch.cohort.strata import MODELLED_LEVELS
 from cfmatch.cohort.threads import in_threads
-from cfmatch.diagnostics.overlap import target_weights
 from cfmatch.inference.balancing import Block, Cancelled, Sums, ridge_sums, tilt
 from cfmatch.inference.basis import Basis
 from cfmatch.inference.scores import Scores, weighted_residuals
@@ -19,31 +19,6 @@ from cfmatch.learn import Nuisances
 from cfmatch.learn.training import row_blocks
 
 _HELD_CELLS = 1e7  # a larger basis is worked out again on each pass
-
-
-def inverse_weights(cohort: Cohort, propensity: Floats, estimand: str) -> Floats:
-    own = np.where(cohort.arm, propensity, 1 - propensity)
-    odds = (1 - own) / own
-    by_estimand = {
-        "ATT": np.where(cohort.arm, 1.0, odds),
-        "ATC": np.where(cohort.arm, odds, 1.0),
-        "ATE": 1 + odds,
-        "ATO": 1 - own,
-    }
-    return cohort.weights * by_estimand[estimand]
-
-
-def aipw_target(cohort: Cohort, propensity: Floats, estimand: str, estimated: bool) -> Floats:
-    """Return each unit's weight in the population that the surfaces are averaged over."""
-    if estimand == "ATO" and estimated:
-        # The efficient score for a population that is itself estimated; its mean is e(1 − e).
-        return cohort.weights * (cohort.arm - propensity) ** 2
-    return target_weights(cohort, propensity, estimand)
-
-
-def tilted_arms(estimand: str) -> tuple[int, ...]:
-    """Return the arms that stand in for others. An arm that is the target keeps its weights."""
-    return {"ATT": (0,), "ATC": (1,)}.get(estimand, (0, 1))
 
 
 def propensity_bounds(cohort: Cohort, sizes: Floats | Ints) -> tuple[float, float]:
@@ -85,11 +60,11 @@ def by_stratum(cohort: Cohort, target: Floats, weights: Floats) -> Floats:
     return weights / totals(cells, weights)[cells] * totals(cohort.strata, target)[cohort.strata]
 
 
-def start(cohort: Cohort, nuisances: Nuisances, estimand: str) -> tuple[Floats, Floats]:
+def start(cohort: Cohort, nuisances: Nuisances, estimand: Estimand) -> tuple[Floats, Floats]:
     """Return each unit's weight in the target, and that of its outcome before balancing."""
-    estimated = nuisances.assignment is not None
-    target = aipw_target(cohort, nuisances.own.propensity, estimand, estimated)
-    weights = inverse_weights(cohort, weighting_propensity(cohort, nuisances, cohort.arm), estimand)
+    weigh = estimand.target if nuisances.assignment is None else estimand.efficient_target
+    target = weigh(cohort, nuisances.own.propensity)
+    weights = estimand.inverse_weights(cohort, weighting_propensity(cohort, nuisances, cohort.arm))
     return target, by_stratum(cohort, target, weights)
 
 
@@ -156,10 +131,10 @@ def balanced(
 
 
 def aipw(
-    cohort: Cohort, nuisances: Nuisances, estimand: str, arms: Sequence[int] | None = None
+    cohort: Cohort, nuisances: Nuisances, estimand: Estimand, arms: Sequence[int] | None = None
 ) -> Scores:
     """Eq. 18. A known propensity needs no balancing; `arms` are those whose means are wanted."""
     target, weights = start(cohort, nuisances, estimand)
     if nuisances.assignment is None:
         return weighted_residuals(cohort, nuisances.own.mu, target, weights)
-    return balanced(cohort, nuisances, target, weights, arms or tilted_arms(estimand))
+    return balanced(cohort, nuisances, target, weights, arms or estimand.donor_arms)

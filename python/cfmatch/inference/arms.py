@@ -9,6 +9,7 @@ import numpy as np
 from cfmatch._types import Floats, totals
 from cfmatch.cohort import Cohort
 from cfmatch.cohort.arms import Arms
+from cfmatch.cohort.estimand import ATE
 from cfmatch.inference.aipw import aipw, welch_freedom
 from cfmatch.inference.joint import LargestOf
 from cfmatch.inference.scores import Scores
@@ -28,7 +29,7 @@ class ArmScores:
 
     @classmethod
     def of(cls, arms: Arms, nuisances: Sequence[Nuisances]) -> "ArmScores":
-        each = [aipw(*both, "ATE", (1,)) for both in zip(arms.cohorts, nuisances, strict=True)]
+        each = [aipw(*both, ATE, (1,)) for both in zip(arms.cohorts, nuisances, strict=True)]
         return cls(
             arms,
             np.array([scores.means[1] for scores in each]),

@@ -7,6 +7,7 @@ import numpy as np
 
 from cfmatch._types import Bools, Floats, Ints, totals
 from cfmatch.cohort import Cohort
+from cfmatch.cohort.estimand import Estimand
 from cfmatch.diagnostics.overlap import MOST_UNSUPPORTED, lacks_support
 from cfmatch.inference.aipw import balanced
 from cfmatch.inference.scores import Scores, weighted_residuals
@@ -34,9 +35,9 @@ class Groups:
 
     @classmethod
     def of(
-        cls, cohort: Cohort, nuisances: Nuisances, estimand: str, target: Floats, aipw: Scores
+        cls, cohort: Cohort, nuisances: Nuisances, estimand: Estimand, target: Floats, aipw: Scores
     ) -> "Groups":
-        if estimand == "ATO" and nuisances.assignment is not None:
+        if estimand.by_overlap and nuisances.assignment is not None:
             # AIPW counts an estimated overlap population by (arm − e)², about its weight squared.
             target = aipw.weights**2 / cohort.weights
         return cls(cohort, nuisances, target, aipw.weights)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from cfmatch._types import Bools, Floats, spread, totals
 from cfmatch.cohort import Cohort
+from cfmatch.cohort.estimand import Estimand
 from cfmatch.inference import scores
 from cfmatch.inference.aipw import aipw, many_strata, start
 from cfmatch.learn import Nuisances, refit_propensity
@@ -27,10 +28,10 @@ class Population:
         part = cohort.take(kept)
         return cls(kept, part, refit_propensity(part, nuisances.take(kept)))
 
-    def aipw(self, estimand: str) -> scores.Scores:
+    def aipw(self, estimand: Estimand) -> scores.Scores:
         return self.in_cohort(aipw(self.cohort, self.nuisances, estimand))
 
-    def start(self, estimand: str) -> tuple[Floats, Floats]:
+    def start(self, estimand: Estimand) -> tuple[Floats, Floats]:
         """Return the target and the weights before balancing, for the whole cohort."""
         target, weights = start(self.cohort, self.nuisances, estimand)
         return spread(self.kept, target), spread(self.kept, weights)

@@ -8,8 +8,8 @@ import numpy as np
 
 from cfmatch._types import Bools, Floats, Ints, totals
 from cfmatch.cohort import Cohort
-from cfmatch.diagnostics.overlap import target_weights
-from cfmatch.inference.aipw import inverse_weights, weighting_propensity
+from cfmatch.cohort.estimand import Estimand
+from cfmatch.inference.aipw import weighting_propensity
 from cfmatch.inference.scores import Scores
 from cfmatch.inference.variance import Estimate, effect, log_ratio
 from cfmatch.learn import Nuisances, in_arm
@@ -91,14 +91,14 @@ class Exposure:
         return whole, whole * brentq(margin, 0, 1)
 
 
-def _representer(cohort: Cohort, arm: Bools, propensity: Floats, estimand: str) -> Floats:
+def _representer(cohort: Cohort, arm: Bools, propensity: Floats, estimand: Estimand) -> Floats:
     """The inverse weights that rows would have in `arm`, before sampling weights."""
     rows = replace(cohort, arm=arm, weights=np.ones(len(arm)))
-    return inverse_weights(rows, np.clip(propensity, 1e-9, 1 - 1e-9), estimand)
+    return estimand.inverse_weights(rows, np.clip(propensity, 1e-9, 1 - 1e-9))
 
 
 def _representer_squares(
-    cohort: Cohort, nuisances: Nuisances, estimand: str
+    cohort: Cohort, nuisances: Nuisances, estimand: Estimand
 ) -> tuple[Floats, bool]:
     """Each unit's term in the mean square of AIPW's weights, and whether debiasing failed."""
     arm, mass = cohort.arm, cohort.weights / cohort.weights.sum()
@@ -108,7 +108,7 @@ def _representer_squares(
         [_representer(cohort, *each, estimand) for each in zip(sides, chances, strict=True)]
     )
     both /= totals(arm, mass * in_arm(both, arm))
-    target = target_weights(cohort, nuisances.own.propensity, estimand) / cohort.weights
+    target = estimand.target(cohort, nuisances.own.propensity) / cohort.weights
     plain = in_arm(both, arm) ** 2
     debiased = 2 * target / (mass @ target) * both.sum(axis=1) - plain
     # Debiasing errs low, by the squared error of the weights, and can pass below what equal
@@ -119,7 +119,7 @@ def _representer_squares(
     return plain, bool(mass @ plain > 2 * (mass @ debiased))
 
 
-def exposure(cohort: Cohort, nuisances: Nuisances, scores: Scores, estimand: str) -> Exposure:
+def exposure(cohort: Cohort, nuisances: Nuisances, scores: Scores, estimand: Estimand) -> Exposure:
     """Every estimator shares one scale: matching weights are AIPW's, plus the noise of a draw."""
     mass, errors = cohort.weights / cohort.weights.sum(), nuisances.residuals**2
     squares, unstable = _representer_squares(cohort, nuisances, estimand)
@@ -202,7 +202,7 @@ def _ratio(part: float, whole: float) -> float:
 
 
 def covariate_shares(
-    cohort: Cohort, nuisances: Nuisances, estimand: str, names: Sequence[Hashable] | None
+    cohort: Cohort, nuisances: Nuisances, estimand: Estimand, names: Sequence[Hashable] | None
 ) -> dict[Hashable, Pair]:
     """The outcome and treatment shares of `names`, or else of the most promising covariates.
 

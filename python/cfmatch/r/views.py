@@ -80,7 +80,7 @@ def ratios(
 
 def term(fit: Result) -> str:
     """Return the estimand that was asked for, whoever was left out."""
-    return fit._analysis.settings.estimand
+    return fit._analysis.settings.estimand.name
 
 
 def _as_in_broom(table: pd.DataFrame) -> pd.DataFrame:
@@ -214,7 +214,7 @@ def matchit(fit: Result | Design, data: Any = None) -> dict[str, Any]:
             "take matches as fixed, so their standard errors would be wrong. Report this fit's "
             "own interval, or match without the outcome, with cf_design()."
         )
-    if matches.estimand == "ATO":
+    if matches.estimand.by_overlap:
         raise InputError("MatchIt has no ATO. Use cf_balance() and cf_matched_data() instead.")
     order, sampled = np.argsort(cohort.rows), cohort.roles.sampling_weights is not None
     units = {
@@ -230,12 +230,16 @@ def matchit(fit: Result | Design, data: Any = None) -> dict[str, Any]:
     if not matches.replace:
         units["subclass"] = np.where(matches.weights > 0, matches.sets, np.nan)
     parts: dict[str, Any] = {name: values[order] for name, values in units.items()}
-    parts |= {"estimand": matches.estimand, "geometry": geometry.name, "k": rules.k}
+    parts |= {"estimand": matches.estimand.name, "geometry": geometry.name, "k": rules.k}
     parts |= {"replace": matches.replace, "method": rules.method, "scale": rules.propensity_scale}
     parts["logistic"] = isinstance(embedding.place, Score)
     # A match.matrix has rows for one arm alone, and its donors share equally.
     heads = order[matches.wanted[order] > 0]
-    if matches.estimand != "ATE" and not sampled and len(heads) * found.count.max() <= _MOST_CELLS:
+    if (
+        len(matches.estimand.arms) == 1
+        and not sampled
+        and len(heads) * found.count.max() <= _MOST_CELLS
+    ):
         query, donor, _, _ = found.pairs(heads[found.matched[heads]])
         place = np.argsort(order) + 1
         parts |= {"heads": place[heads], "query": place[query], "donor": place[donor]}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cfmatch._types import Ints
+from cfmatch.cohort.estimand import Estimand
 from cfmatch.cohort.units import Lost
 from cfmatch.cohort.wording import counted, listed
 from cfmatch.geometry import Coordinates, Forest, Geometry, Propensity, RawOCC
@@ -35,7 +36,7 @@ def shaped_by(geometry: Geometry, rules: Rules, outcome: Hashable) -> str:
 
 @dataclass(frozen=True)
 class MatchingSummary:
-    estimand: str
+    estimand: Estimand
     geometry: str
     shaped_by: str  # which outcomes shaped the matches, and how
     rules: Rules

@@ -8,7 +8,7 @@ import numpy as np
 
 from cfmatch._types import Bools, Floats
 from cfmatch.cohort import Cohort
-from cfmatch.diagnostics.overlap import lacks_support, target_weights
+from cfmatch.diagnostics.overlap import lacks_support
 from cfmatch.errors import InputError
 from cfmatch.geometry import NAMED, Embedding
 from cfmatch.inference import conformal, matching, scores
@@ -85,7 +85,7 @@ class Analysis:
     @cached_property
     def wanted(self) -> Floats:
         """Each unit's weight in the estimand, before any rule."""
-        return target_weights(self.cohort, self.nuisances.own.propensity, self.settings.estimand)
+        return self.settings.estimand.target(self.cohort, self.nuisances.own.propensity)
 
     @cached_property
     def matches(self) -> Matches:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cfmatch.cohort.estimand import ATE
 from cfmatch.diagnostics.disclosure import shareable
 from cfmatch.inference.arms import ArmScores
 from cfmatch.learn import serial_blas
@@ -55,7 +56,7 @@ class ArmsResult(ArmsPlots, Reported, SentToR):
     @property
     def _whose(self) -> Whose:
         cohort = self._analyses[0].cohort
-        return Whose("ATE", np.bincount(cohort.arm), lost=cohort.lost)
+        return Whose(ATE, np.bincount(cohort.arm), lost=cohort.lost)
 
     @property
     def contrasts(self) -> pd.DataFrame:

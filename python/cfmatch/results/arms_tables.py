@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cfmatch.cohort.arms import Arms
+from cfmatch.cohort.estimand import ATE
 from cfmatch.diagnostics import balance
 from cfmatch.inference.arms import ArmScores
 from cfmatch.inference.variance import effective_sizes
@@ -108,7 +109,7 @@ def balance_table(scores: ArmScores, analyses: Sequence[Analysis]) -> pd.DataFra
         cohort, inside = arms.cohorts[arm], np.isin(arms.received, (arm, against))
         after = {"matched": matched * inside, "weighted": scores.weights * inside}
         pair = replace(cohort, weights=cohort.weights * inside)
-        parts[arms.labels[arm], arms.labels[against]] = balance.balance_table(pair, "ATE", after)
+        parts[arms.labels[arm], arms.labels[against]] = balance.balance_table(pair, ATE, after)
     table = pd.concat(parts, names=["arm", "against"])
     return table.rename(columns=lambda c: c.replace("treated", "arm").replace("control", "against"))
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from cfmatch._types import Bools, Ints
 from cfmatch.cohort import Cohort
+from cfmatch.cohort.estimand import Estimand
 from cfmatch.cohort.wording import listed
 from cfmatch.diagnostics.codes import acting_as_categories
 from cfmatch.diagnostics.imbalance import grossly_unbalanced
 from cfmatch.diagnostics.overlap import advice, require_overlap, unsupported_shares
 from cfmatch.diagnostics.repeats import repeated_rows
 from cfmatch.diagnostics.weights import Strain
-from cfmatch.inference.aipw import tilted_arms
 from cfmatch.inference.arms import ArmScores
 from cfmatch.inference.variance import Estimate
 from cfmatch.learn import Nuisances
@@ -33,13 +33,13 @@ def _codes(cohort: Cohort, nuisances: Nuisances) -> list[str]:
     return [caution] if names else []
 
 
-def _strains(analysis: Analysis, estimand: str, sampled: bool) -> list[str]:
+def _strains(analysis: Analysis, estimand: Estimand, sampled: bool) -> list[str]:
     kept = analysis.population
     if analysis.settings.estimator != "aipw" or kept.nuisances.assignment is None:
         return []
     scores = analysis.headline if estimand == analysis.settings.estimand else kept.aipw(estimand)
     cohort, weights, found = kept.cohort, scores.weights[kept.kept], []
-    for arm in tilted_arms(estimand):
+    for arm in estimand.donor_arms:
         side = cohort.arm == arm
         if strain := Strain.of(cohort, side, weights, weights * ~side, sampled):
             found.append(strain.sentence(_ARMS[arm], _ARMS[1 - arm]))
@@ -93,7 +93,7 @@ def of_analysis(analysis: Analysis, sampled: bool = False) -> tuple[str, ...]:
     cohort, nuisances, estimand = analysis.cohort, analysis.nuisances, analysis.settings.estimand
     propensity, kept = nuisances.own.propensity, ~analysis.dropped
 
-    def is_sound(other: str) -> bool:
+    def is_sound(other: Estimand) -> bool:
         return not _strains(analysis, other, sampled)
 
     require_overlap(cohort, propensity, estimand, kept, is_sound)

@@ -9,7 +9,6 @@ from cfmatch._checks import require_whole
 from cfmatch.errors import InputError
 from cfmatch.inference.heterogeneity import Validation, quantile_codes
 from cfmatch.inference.variance import Estimate
-from cfmatch.report.population import POPULATIONS
 from cfmatch.report.text import Facts, Page, Table, number, p_text, percent, span
 from cfmatch.results.analysis import Analysis
 from cfmatch.results.reporting import Shown
@@ -100,7 +99,7 @@ def heterogeneity(analysis: Analysis, groups: int) -> Heterogeneity:
         validation.slope(),
         _quantiles(validation, groups, settings.level),
         _targeting(validation, settings.level),
-        analysis.whose.remaining or POPULATIONS[settings.estimand],
+        analysis.whose.remaining or settings.estimand.population,
         settings.level,
     )
 

@@ -13,14 +13,14 @@ import pandas as pd
 from cfmatch._checks import require_flag
 from cfmatch._types import Bools, Floats, Ints, totals
 from cfmatch.cohort import Cohort
+from cfmatch.cohort.estimand import Estimand
 from cfmatch.cohort.table import column_names, snapshot
-from cfmatch.diagnostics.overlap import target_weights
 from cfmatch.errors import CfmatchWarning, InputError
 from cfmatch.geometry import Embedding, Propensity
 from cfmatch.kernels.cost import require_affordable
 from cfmatch.learn import Nuisances
 from cfmatch.neighbors import Limits, Neighborhoods, Queries, assign, find_neighbors
-from cfmatch.report.population import Whose, units_of
+from cfmatch.report.population import Whose
 from cfmatch.results.saving.used_columns import UsedColumns
 from cfmatch.results.settings import Settings
 
@@ -28,7 +28,7 @@ from cfmatch.results.settings import Settings
 @dataclass(frozen=True)
 class Matches:
     cohort: Cohort
-    estimand: str
+    estimand: Estimand
     wanted: Floats  # each unit's weight in the estimand, before any rule
     found: Neighborhoods
     replace: bool
@@ -102,7 +102,7 @@ class Matches:
 
     def announce_drops(self, lacking: str = "eligible donor") -> None:
         lost, kept = int(self.dropped.sum()), int(self.found.matched.sum())
-        who = units_of(self.estimand)
+        who = self.estimand.units
         problem = f"{lost:,} of {lost + kept:,} {who} have no {lacking}."
         if lost and kept < 2:
             raise InputError(
@@ -151,13 +151,13 @@ class Matches:
         return _with_columns(table, cohort.rows[units], added)
 
 
-def population_of(cohort: Cohort, estimand: str, unmatched: Bools) -> Whose:
+def population_of(cohort: Cohort, estimand: Estimand, unmatched: Bools) -> Whose:
     return Whose(estimand, np.bincount(cohort.arm), int(unmatched.sum()), cohort.lost)
 
 
 def require_matchable(cohort: Cohort, settings: Settings, embedding: Embedding) -> None:
     """Refuse now a search that would be refused after the models are fitted."""
-    asking = target_weights(cohort, np.full(len(cohort.arm), 0.5), settings.estimand) > 0
+    asking = settings.estimand.target(cohort) > 0
     limits = Limits.of(cohort, settings.rules, _score(cohort, settings, embedding))
     _require_affordable(cohort, settings, embedding, asking, limits)
 

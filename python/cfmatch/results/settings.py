@@ -18,7 +18,7 @@ from cfmatch._checks import (
     require_whole,
 )
 from cfmatch.cohort import Roles
-from cfmatch.diagnostics.overlap import ESTIMANDS
+from cfmatch.cohort.estimand import Estimand, estimand_named
 from cfmatch.errors import InputError
 from cfmatch.geometry import (
     NAMED,
@@ -91,7 +91,7 @@ def _widths(caliper: object) -> tuple[float, ...]:
 
 @dataclass(frozen=True)
 class Settings:
-    estimand: str
+    estimand: Estimand
     level: float
     estimator: str
     geometry: Geometry
@@ -136,7 +136,13 @@ class Settings:
         usual = "aipw" if geometry.uses_outcomes else "corrected"
         estimator = usual if given.estimator is None else given.estimator
         found = cls(
-            given.estimand, given.level, estimator, geometry, given.abstain, rules, learning
+            estimand_named(given.estimand),
+            given.level,
+            estimator,
+            geometry,
+            given.abstain,
+            rules,
+            learning,
         )
         require_max_k_acts(k, given.max_k)
         return found
@@ -176,7 +182,6 @@ class Settings:
 
     def __post_init__(self) -> None:
         rules, learning = self.rules, self.learning
-        require_choice("estimand", self.estimand, ESTIMANDS)
         require_choice("estimator", self.estimator, ESTIMATORS)
         require_between("level", self.level, 0, 1, "a number between 0 and 1, such as 0.95")
         if self.abstain not in ("auto", None):
@@ -208,7 +213,7 @@ class Settings:
         if rules.propensity_caliper is not None:
             wanted = "a positive width in standard deviations of the score, such as 0.2"
             require_between("propensity_caliper", rules.propensity_caliper, 0, float("inf"), wanted)
-        if not rules.replace and self.estimand not in ("ATT", "ATC"):
+        if not rules.replace and len(self.estimand.arms) > 1:
             raise InputError(
                 f"The {self.estimand} needs a match for the units of both arms, which takes "
                 "replacement. Use replace=True with method='nearest', or the 'ATT' or 'ATC'."

@@ -12,7 +12,7 @@ from cfmatch.cohort import Cohort
 from cfmatch.cohort.levels import factorize, is_blank, level_name, read_levels
 from cfmatch.cohort.table import Table
 from cfmatch.errors import InputError
-from cfmatch.inference.aipw import many_strata, tilted_arms
+from cfmatch.inference.aipw import many_strata
 from cfmatch.inference.heterogeneity import Groups, MatchedGroups, mid_ranks, quantile_codes
 from cfmatch.neighbors import Neighborhoods
 from cfmatch.results.analysis import Analysis
@@ -63,7 +63,7 @@ def groups_of(analysis: Analysis) -> Groups:
     if fine or analysis.calibrated or kept.nuisances.assignment is None:
         return Groups.of(cohort, nuisances, estimand, analysis.target, aipw)
     target, start = kept.start(estimand)
-    return Groups(cohort, nuisances, target, aipw.weights, start, tilted_arms(estimand))
+    return Groups(cohort, nuisances, target, aipw.weights, start, estimand.donor_arms)
 
 
 def sizes(cohort: Cohort, inside: Bools) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cfmatch.cohort import Cohort
+from cfmatch.cohort.estimand import ESTIMANDS
 from cfmatch.cohort.trial import Trial
 from cfmatch.learn import Nuisances, Predicted
 from cfmatch.learn.training import Training
@@ -10,6 +11,7 @@ from cfmatch.results.analysis import Analysis
 from cfmatch.results.design import Design
 from cfmatch.results.matches import Matches
 from cfmatch.results.saving import check
+from cfmatch.results.settings import Settings
 
 
 def _agree(what: str, *sizes: int) -> None:
@@ -37,8 +39,14 @@ def _nuisances(record: Nuisances) -> None:
     _agree("the models", *map(len, parts))
 
 
+@check.register(Settings)
+def _estimand(record: Settings | Matches) -> None:
+    vars(record)["estimand"] = ESTIMANDS[str(record.estimand)]
+
+
 @check.register
 def _matches(record: Matches) -> None:
+    _estimand(record)
     parts = record.cohort.x, record.wanted, record.found.group, record.found.lists.start
     _agree("the matches", *map(len, parts))
 

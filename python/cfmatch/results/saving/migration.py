@@ -6,7 +6,8 @@ import numpy as np
 
 from cfmatch._types import Floats, totals
 from cfmatch.cohort import Cohort
-from cfmatch.inference.aipw import aipw_target, by_stratum, inverse_weights
+from cfmatch.cohort.estimand import Estimand
+from cfmatch.inference.aipw import by_stratum
 from cfmatch.inference.scores import weighted_residuals
 from cfmatch.results.arms_result import ArmsResult
 from cfmatch.results.result import Result
@@ -19,7 +20,7 @@ _NOTE = (
 )
 
 
-def calibrate(cohort: Cohort, propensity: Floats, estimand: str) -> Floats:
+def calibrate(cohort: Cohort, propensity: Floats, estimand: Estimand) -> Floats:
     """Return the share treated within runs of similar scores: isotonic regression, ties pooled.
 
     An end run holds one arm only. Where the estimand counts it, it joins the next run.
@@ -34,9 +35,9 @@ def calibrate(cohort: Cohort, propensity: Floats, estimand: str) -> Floats:
     lowest, highest = int(share[0] == 0), int(run[-1] - (share[-1] == 1))
     if lowest > highest:
         return np.full(len(level), treated.sum() / mass.sum())
-    if estimand in ("ATE", "ATC"):
+    if 0 in estimand.arms and not estimand.by_overlap:
         run = np.maximum(run, lowest)
-    if estimand in ("ATE", "ATT"):
+    if 1 in estimand.arms and not estimand.by_overlap:
         run = np.minimum(run, highest)
     return (totals(run, treated)[run] / totals(run, mass)[run])[level]
 
@@ -50,10 +51,10 @@ def _restore_scores(result: Result) -> None:
         return
     cohort, own = kept.cohort, kept.nuisances.own
     propensity = calibrate(cohort, own.propensity, estimand)
-    target = aipw_target(cohort, propensity, estimand, estimated=True)
-    weights = inverse_weights(cohort, propensity, estimand)
+    target = estimand.efficient_target(cohort, propensity)
+    weights = estimand.inverse_weights(cohort, propensity)
     if cohort.strata is not None:  # calibration may leave an arm of a stratum with no weight
-        weights += 1e-9 * inverse_weights(cohort, own.propensity, estimand)
+        weights += 1e-9 * estimand.inverse_weights(cohort, own.propensity)
     scores = weighted_residuals(cohort, own.mu, target, by_stratum(cohort, target, weights))
     noted = replace(analysis.cohort, notes=(*analysis.cohort.notes, _NOTE))
     vars(analysis).update(_aipw=kept.in_cohort(scores), cohort=noted, calibrated=True)

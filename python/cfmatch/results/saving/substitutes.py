@@ -19,10 +19,12 @@ from cfmatch.learn.estimators import Fitted
 from cfmatch.media.pictures import stored
 from cfmatch.results.analysis import Analysis, Foreseen
 from cfmatch.results.design import Design
+from cfmatch.results.matches import Matches
 from cfmatch.results.representation import outcome_sufficiency
 from cfmatch.results.result import Result
 from cfmatch.results.saving import plain
 from cfmatch.results.saving.used_columns import UsedColumns, analysed_only
+from cfmatch.results.settings import Settings
 from cfmatch.results.subgroups import groups_of
 from cfmatch.results.trial_result import TrialResult
 from cfmatch.store import NotStored, altered
@@ -45,6 +47,13 @@ def _described(model: Any) -> Any:
 def _learning(learning: Learning) -> Learning:
     outcome, propensity = _described(learning.outcome_model), _described(learning.propensity_model)
     return altered(learning, outcome_model=outcome, propensity_model=propensity)
+
+
+@plain.register(Settings)
+@plain.register(Matches)
+def _with_estimand(record: Any) -> Any:
+    """A file holds an estimand by its name."""
+    return altered(record, estimand=record.estimand.name)
 
 
 def _cell(value: Any) -> Any:
