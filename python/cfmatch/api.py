@@ -1,18 +1,17 @@
 """The calls that users make."""
 
-import dataclasses
 from collections.abc import Hashable, Mapping, Sequence
 from inspect import signature
-from types import SimpleNamespace
 from typing import Any, cast
 
 from cfmatch._arguments import known_arguments, require_known
-from cfmatch.cohort import Cohort, Roles
+from cfmatch.cohort import Cohort
 from cfmatch.cohort.table import is_dask, snapshot
 from cfmatch.distributed import DaskDesign, DaskResult
 from cfmatch.errors import InputError, announce
 from cfmatch.geometry import NAMED, Blind, Geometry
-from cfmatch.learn import Workers, serial_blas
+from cfmatch.learn import serial_blas
+from cfmatch.options import Options
 from cfmatch.results import Design, Representation, Result, cautions
 from cfmatch.results.analysis import Analysis, learn
 from cfmatch.results.matches import Matches, require_matchable
@@ -98,8 +97,9 @@ def match(
     options = dict(locals())  # a debugger adds later names to the original
     with serial_blas():
         if is_dask(data) and outcome is not None:
-            settings = Settings.of(given := _with_defaults(**options))
-            roles = _roles(given, settings.geometry.columns, settings.reads_codes)
+            given = _with_defaults(**options)
+            settings = given.settings()
+            roles = given.roles(settings.geometry.columns, settings.reads_codes)
             return cast(Result, DaskResult._of(data, roles, settings))
         cohort, settings = prepare(**options)
         embedding = None
@@ -148,7 +148,8 @@ def design(
     """
     options = dict(locals())
     with serial_blas():
-        settings = Settings.of(given := _with_defaults(**options, outcome=None))
+        given = _with_defaults(**options, outcome=None)
+        settings = given.settings()
         if not isinstance(settings.geometry, Blind):
             blind = ", ".join(repr(n) for n, known in NAMED.items() if isinstance(known, Blind))
             raise InputError(
@@ -163,9 +164,9 @@ def design(
                 "propensity_caliper=. For the weights of AIPW, give it to analyze()."
             )
         if is_dask(data):
-            roles = _roles(given, settings.geometry.columns)
+            roles = given.roles(settings.geometry.columns)
             return cast(Design, DaskDesign._of(data, roles, settings))
-        cohort = _read(given, settings.geometry)
+        cohort = given.cohort(settings.geometry)
         embedding = settings.geometry.embed_blind(cohort, settings.learning)
         matches = Matches.find(cohort, settings, embedding, settings.estimand.target(cohort))
         matches.announce_drops()
@@ -183,53 +184,13 @@ def prepare(
     given = _with_defaults(data, **options)
     if given.outcome is None:
         raise InputError("outcome is None. Name the column that holds the outcome.")
-    settings = Settings.of(given)
+    settings = given.settings()
     as_codes = settings.reads_codes and coordinates is None
-    return _read(given, settings.geometry, coordinates, as_codes), settings
+    return given.cohort(settings.geometry, coordinates, as_codes), settings
 
 
-def _with_defaults(data: Any, **options: Any) -> SimpleNamespace:
+def _with_defaults(data: Any, **options: Any) -> Options:
     require_known(match, options)
     bound = signature(match).bind(data, **options)
     bound.apply_defaults()
-    return SimpleNamespace(**bound.arguments)
-
-
-def _roles(
-    given: SimpleNamespace, coordinates: Sequence[Hashable], as_codes: bool = False
-) -> Roles:
-    roles = Roles(
-        given.treatment,
-        given.outcome,
-        given.covariates,
-        given.treated,
-        given.categorical,
-        given.id,
-        given.missing,
-        given.sampling_weights,
-        given.cluster,
-        given.propensity_model if isinstance(given.propensity_model, str) else None,
-        coordinates,
-        given.exact,
-        tuple(given.caliper or ()),
-        as_codes=as_codes,
-        as_is=given.as_is,
-    )
-    if is_dask(given.data):
-        roles.refuse_media("on a Dask table")
-    return roles
-
-
-def _read(
-    given: SimpleNamespace,
-    geometry: Geometry,
-    coordinates: Sequence[Hashable] | None = None,
-    as_codes: bool = False,
-) -> Cohort:
-    geometry.check_ready()
-    roles = _roles(given, geometry.columns if coordinates is None else coordinates, as_codes)
-    shown = Workers(progress=given.progress).shown
-    cohort = Cohort.from_table(given.data, roles, given.threads, shown)
-    if coordinates is None and (points := geometry.read(given.data)) is not None:
-        cohort = dataclasses.replace(cohort, coordinates=points[cohort.rows])
-    return cohort
+    return Options(**bound.arguments)

@@ -99,6 +99,16 @@ class Cohort:
         return int(self.encoder.columns[: sum(len(c.names) for c in listed)].sum())
 
     @property
+    def treated_share(self) -> float:
+        """The treated arm's share of the weight."""
+        return float(np.average(self.arm, weights=self.weights))
+
+    @property
+    def outcome_sd(self) -> float:
+        """The outcome's weighted standard deviation, over both arms."""
+        return float(np.sqrt(np.cov(self.y, aweights=self.weights)))
+
+    @property
     def blocks(self) -> Blocks:
         return blocks_of(self.encoder.embedded)
 

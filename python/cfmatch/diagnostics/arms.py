@@ -15,7 +15,7 @@ from cfmatch.errors import OverlapError
 def _lonely(cohort: Cohort, chance: Floats) -> Bools:
     """The units with no counterpart in the cohort's treated arm."""
     arm, weights = cohort.arm, cohort.weights
-    unlikely = lacks_support(cohort, chance, np.ones_like(arm))
+    unlikely = lacks_support(cohort.treated_share, chance, np.ones_like(arm))
     # Among many small arms some fit is overconfident, and the arm's own units then refute it.
     if np.average(unlikely, weights=weights * arm) > np.average(unlikely, weights=weights) / 2:
         unlikely = np.zeros_like(arm)

@@ -15,9 +15,11 @@ MOST_UNSUPPORTED = 0.25
 FEWEST_TO_JUDGE = 30  # rows; fewer can be separated by chance
 
 
-def lacks_support(cohort: Cohort, propensity: Floats, donor_arm: Bools) -> Bools:
-    """The donors' arm has a chance under 1% here, and under a tenth of its usual share."""
-    treated = np.average(cohort.arm, weights=cohort.weights)
+def lacks_support(treated: float, propensity: Floats, donor_arm: Bools) -> Bools:
+    """Return where the donors' arm has a chance under 1%, and under a tenth of its usual share.
+
+    `treated` is the treated arm's share of the whole cohort.
+    """
     chance = np.where(donor_arm, propensity, 1 - propensity)
     return chance < np.minimum(0.01, np.where(donor_arm, treated, 1 - treated) / 10)
 
@@ -25,7 +27,9 @@ def lacks_support(cohort: Cohort, propensity: Floats, donor_arm: Bools) -> Bools
 def _lonely(cohort: Cohort, propensity: Floats) -> Bools:
     other = np.where(cohort.arm, 1 - propensity, propensity)
     # A level can be in one arm by chance; it counts here when the propensity agrees.
-    return lacks_support(cohort, propensity, ~cohort.arm) | cohort.one_arm_level & (other < 0.05)
+    return lacks_support(cohort.treated_share, propensity, ~cohort.arm) | cohort.one_arm_level & (
+        other < 0.05
+    )
 
 
 def unsupported_shares(

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from cfmatch.distributed.source import home
 from cfmatch.distributed.tasks import Rows, take
 from cfmatch.inference.matching import local_variance
 from cfmatch.inference.trust import Errors, decide, estimated_errors, guaranteed_errors
-from cfmatch.learn import Predicted, in_arm
+from cfmatch.learn import OutOfFold, Predicted, in_arm
 from cfmatch.neighbors import Neighborhoods, Queries, Rules, find_neighbors
 
 
@@ -58,12 +57,12 @@ class Cell:
         return self.context.cohort(self.rows)
 
     @cached_property
-    def nuisances(self) -> Any:
+    def nuisances(self) -> OutOfFold | None:
         rows, arm = self.rows, self.cohort.arm
         if "mu" not in rows:
             return None
         fitted = in_arm(rows["pooled"], arm)
-        return SimpleNamespace(
+        return OutOfFold(
             own=Predicted(self.cohort.x, rows["pooled"], rows["spread"], rows["e"]),
             fitted=fitted,
             residuals=self.cohort.y - fitted,
@@ -92,6 +91,7 @@ class Cell:
             weight = np.take(context.plan.space.arm_weights, arm)
             errors = guaranteed_errors(noise, found, epsilon, weight)
         else:
+            assert self.nuisances is not None
             whole = context.powers[1] ** 2 / context.powers[2], context.disagreement
             errors = estimated_errors(self.cohort, self.nuisances, noise, arm, found, whole=whole)
         root = np.sqrt(in_arm(self.rows["noise"], arm) + errors.rmse**2)
@@ -99,12 +99,10 @@ class Cell:
 
     def judge(self) -> Rows:
         cohort, context, found, rows = self.cohort, self.context, self.found, self.rows
-        # Two units with the whole cohort's arm shares, and two with its outcome's deviation.
-        shares: Any = SimpleNamespace(arm=np.array([False, True]), weights=context.powers[1])
-        spread: Any = SimpleNamespace(y=np.array([0, 2**0.5 * context.deviation]), weights=None)
-        lonely = rows["lonely"] | lacks_support(shares, rows["e"], ~cohort.arm)
+        treated = context.powers[1, 1] / context.powers[1].sum()
+        lonely = rows["lonely"] | lacks_support(treated, rows["e"], ~cohort.arm)
         errors, scale = self.errors(~cohort.arm, found)
-        trust = decide(spread, errors, found.matched & lonely, context.abstain)
+        trust = decide(context.deviation, errors, found.matched & lonely, context.abstain)
         placebo = self.find(context.plan.checked(rows), within=True)
         twins = self.find(np.isin(cohort.arm, context.plan.givers), within=True, k=1)
         return dict(vars(trust)) | {

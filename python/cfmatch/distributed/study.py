@@ -145,7 +145,7 @@ class Study:
         if self.analysis is not None:
             nuisances, checks = self.analysis.nuisances, self.sample.cuts(CALIBRATION_ROWS)
             noise, disagreement = nuisances.noise, (nuisances.own.spread**2).mean(axis=0)
-            deviation = float(np.sqrt(np.cov(cohort.y, aweights=cohort.weights)))
+            deviation = cohort.outcome_sd
         k = rules.max_k if isinstance(rules.k, str) else rules.k
         none = pd.RangeIndex(0)
         blank = cohort.take(np.zeros_like(cohort.arm))

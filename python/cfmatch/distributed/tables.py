@@ -1,6 +1,6 @@
 """One partition's share of the tables and of the summary."""
 
-from types import SimpleNamespace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -67,7 +67,7 @@ def result_units(
 ) -> pd.DataFrame:
     arm, size, context = rows["arm"], len(rows["arm"]), weighing.context
     both = join([checks, rows | {"miss": np.full(size, np.nan)}])
-    cohort: Any = SimpleNamespace(arm=both["arm"], weights=both["weight"], cluster=None)
+    cohort = replace(context.blank, arm=both["arm"].view(), weights=both["weight"].view())
     multipliers = conformal.multipliers(cohort, both["e"], both["miss"], context.level)
     margin = multipliers[len(checks["row"]) :] * rows["scale"]
     counterfactual = np.where(rows["abstains"], np.nan, rows["counterfactual"])

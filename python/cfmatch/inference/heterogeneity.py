@@ -54,7 +54,7 @@ class Groups:
             return f"too few {' and '.join(arms)} {kind}"
         if not (cohort.binary or np.ptp(cohort.y[weights > 0])):
             return "constant outcome"
-        lonely = lacks_support(cohort, self.nuisances.own.propensity, ~cohort.arm)
+        lonely = lacks_support(cohort.treated_share, self.nuisances.own.propensity, ~cohort.arm)
         return "no support" if target @ lonely > MOST_UNSUPPORTED * target.sum() else ANSWERED
 
     def scores(self, inside: Bools) -> Scores:

@@ -145,7 +145,7 @@ def e_values(cohort: Cohort, scores: Scores, level: float) -> Pair:
         found, per_unit = log_ratio(cohort, scores, odds=False), 1.0
     else:
         found = effect(cohort, scores)
-        per_unit = 0.91 / (math.sqrt(np.cov(cohort.y, aweights=cohort.weights)) or math.inf)
+        per_unit = 0.91 / (cohort.outcome_sd or math.inf)
     low, high = found.interval(level)
     logs = per_unit * np.array([abs(found.value), max(low, -high, 0.0)])
     point, nearer = np.exp(np.minimum(logs, 300)).tolist()

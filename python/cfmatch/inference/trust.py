@@ -7,7 +7,7 @@ import numpy as np
 from cfmatch._types import Bools, Floats, totals
 from cfmatch.cohort import Cohort
 from cfmatch.inference.variance import design_effects, effective_sizes
-from cfmatch.learn import Nuisances, Predicted, in_arm
+from cfmatch.learn import OutOfFold, Predicted, in_arm
 from cfmatch.neighbors import Neighborhoods
 
 _DOUBTS = 2.5  # errors of the surface that the bias bound allows for
@@ -45,7 +45,7 @@ def _identical_share(cohort: Cohort, donor_arm: Bools, found: Neighborhoods) -> 
 
 def estimated_errors(
     cohort: Cohort,
-    nuisances: Nuisances,
+    nuisances: OutOfFold,
     own_noise: Floats,
     donor_arm: Bools,
     found: Neighborhoods,
@@ -91,13 +91,13 @@ def guaranteed_errors(
 
 
 def decide(
-    cohort: Cohort, errors: Errors, unsupported: Bools, abstain: float | str | None
+    outcome_sd: float, errors: Errors, unsupported: Bools, abstain: float | str | None
 ) -> Trust:
+    """Return the errors, with the queries that get no answer under the rule `abstain`."""
     if abstain is None:
         abstains = np.zeros_like(unsupported)
     elif isinstance(abstain, str):
-        spread = np.sqrt(np.cov(cohort.y, aweights=cohort.weights))
-        abstains = unsupported | (errors.bias_bound > spread)
+        abstains = unsupported | (errors.bias_bound > outcome_sd)
     else:
         abstains = unsupported | (errors.rmse > abstain)
     return Trust(errors.bias_bound, errors.rmse, unsupported, abstains)

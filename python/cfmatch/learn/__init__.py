@@ -3,6 +3,7 @@
 from cfmatch.learn.nuisances import (
     Learning,
     Nuisances,
+    OutOfFold,
     Predicted,
     fit_nuisances,
     fit_small_sample,
@@ -16,6 +17,7 @@ from cfmatch.learn.workers import Workers, serial_blas
 __all__ = [
     "Learning",
     "Nuisances",
+    "OutOfFold",
     "Predicted",
     "Workers",
     "fit_nuisances",

@@ -61,14 +61,20 @@ class Predicted:
 
 
 @dataclass(frozen=True)
-class Nuisances:
-    """Out-of-fold predictions for a cohort, and the models behind them."""
+class OutOfFold:
+    """What the models say of some units, none of whose outcomes they have seen."""
 
-    training: Training
     own: Predicted
     fitted: Floats  # the surface of each unit's own arm
     residuals: Floats
     noise: Floats  # the residual variance in each arm
+
+
+@dataclass(frozen=True)
+class Nuisances(OutOfFold):
+    """Out-of-fold predictions for a cohort, and the models behind them."""
+
+    training: Training
     surfaces: CrossFit
     assignment: CrossFit | None  # None when the propensity is known
     limits: tuple[float, float]  # of a mean outcome
@@ -203,11 +209,11 @@ def assemble(
     mean_square = float(np.average(residuals**2, weights=weights))
     own = Predicted(cohort.x, mu, surfaces.out_of_fold.spread, propensity, cohort.coordinates)
     return Nuisances(
-        training_of(cohort, learning),
         own,
         fitted,
         residuals,
         noise,
+        training_of(cohort, learning),
         surfaces,
         assignment,
         limits,

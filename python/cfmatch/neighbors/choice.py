@@ -6,7 +6,7 @@ import numpy as np
 
 from cfmatch._types import Bools, Floats
 from cfmatch.cohort import Cohort
-from cfmatch.learn import Nuisances, in_arm
+from cfmatch.learn import OutOfFold, in_arm
 from cfmatch.neighbors.neighborhoods import Neighborhoods, Points, blocks_by_arm
 from cfmatch.neighbors.rules import Limits, Rules
 
@@ -29,7 +29,7 @@ class Queries:
 def find_neighbors(
     points: Points,
     cohort: Cohort,
-    nuisances: Nuisances | None,
+    nuisances: OutOfFold | None,
     queries: Queries,
     rules: Rules,
     limits: Limits | None = None,
@@ -52,7 +52,7 @@ def find_neighbors(
 
 
 def _shortened(
-    found: Neighborhoods, points: Points, nuisances: Nuisances, queries: Queries, rules: Rules
+    found: Neighborhoods, points: Points, nuisances: OutOfFold, queries: Queries, rules: Rules
 ) -> Neighborhoods:
     # The bound looks at distances alone; "auto" looks at how far the predictions are apart.
     by_gap, weights, served = rules.k == "auto", found.weights, found.matched

@@ -175,9 +175,11 @@ class Analysis:
     ) -> Trust:
         """`flagged` rows hold a value that the donors' arm lacks."""
         propensity = (self.nuisances.own if new is None else new).propensity
-        unsupported = found.matched & (flagged | lacks_support(self.cohort, propensity, arm))
+        unsupported = found.matched & (
+            flagged | lacks_support(self.cohort.treated_share, propensity, arm)
+        )
         errors = self._errors(arm, found, new)
-        return decide(self.cohort, errors, unsupported, self.settings.abstain)
+        return decide(self.cohort.outcome_sd, errors, unsupported, self.settings.abstain)
 
     @cached_property
     def trust(self) -> Trust:

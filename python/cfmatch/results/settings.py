@@ -1,35 +1,25 @@
 """The checked options of an analysis."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from numbers import Real
-from types import SimpleNamespace
 from typing import Any
-
-import numpy as np
-import pandas as pd
 
 from cfmatch._checks import (
     require_between,
     require_choice,
     require_flag,
-    require_weight,
     require_whole,
 )
 from cfmatch.cohort import Roles
-from cfmatch.cohort.estimand import Estimand, estimand_named
+from cfmatch.cohort.estimand import Estimand
 from cfmatch.errors import InputError
 from cfmatch.geometry import (
     NAMED,
-    OCC,
     Auto,
     Counterfactual,
     Effect,
     Geometry,
     Prognostic,
-    Propensity,
-    Stretch,
 )
 from cfmatch.learn import Learning, Workers
 from cfmatch.learn.estimators import require_weights_reach
@@ -49,44 +39,12 @@ def resolve_geometry(geometry: object) -> Geometry:
     return NAMED[str(geometry)]
 
 
-def _with_scale(geometry: Geometry, given: SimpleNamespace) -> tuple[Geometry, str]:
-    """The propensity geometry and the propensity caliper share one scale."""
-    scale = given.propensity_scale
-    if scale is None:
-        return geometry, geometry.scale if isinstance(geometry, Propensity) else "probability"
-    require_choice("propensity_scale", scale, ("probability", "logit"))
-    if not isinstance(geometry, Propensity):
-        if given.propensity_caliper is None:
-            raise InputError("propensity_scale needs geometry='propensity' or propensity_caliper=.")
-        return geometry, scale
-    if not isinstance(given.geometry, str) and geometry.scale != scale:
-        raise InputError(f"propensity_scale is {scale!r}, but the geometry is {geometry!r}.")
-    return Propensity(scale), scale
-
-
 def require_max_k_acts(k: int | str, max_k: int) -> None:
     if not isinstance(k, str) and max_k != Rules.max_k:
         raise InputError(
             f"max_k={max_k!r} limits a k that is chosen for each unit, but here k is {k}. "
             "Leave it out, and set k= to the number of neighbours."
         )
-
-
-def _widths(caliper: object) -> tuple[float, ...]:
-    if caliper is None:
-        return ()
-    if not isinstance(caliper, Mapping):
-        raise InputError(
-            f"caliper is {caliper!r}. Give a width for each column, as caliper={{'age': 5}}. "
-            "For a width in standard deviations of the score, use propensity_caliper=."
-        )
-    widths = []
-    for name, width in caliper.items():
-        if isinstance(width, timedelta | np.timedelta64):
-            width = pd.Timedelta(width) / pd.Timedelta(days=1)
-        require_weight(f"The caliper on {name!r}", width)
-        widths.append(float(width))
-    return tuple(widths)
 
 
 @dataclass(frozen=True)
@@ -98,54 +56,6 @@ class Settings:
     abstain: float | str | None
     rules: Rules
     learning: Learning
-
-    @classmethod
-    def of(cls, given: SimpleNamespace) -> "Settings":
-        """From `match`'s arguments."""
-        geometry, scale = _with_scale(resolve_geometry(given.geometry), given)
-        reuse = given.method != "optimal" if given.replace is None else given.replace
-        require_flag("replace", reuse)
-        k = 1 if given.k == "auto" and not (geometry.uses_outcomes and reuse) else given.k
-        scored = isinstance(geometry, Propensity) or given.propensity_caliper is not None
-        if given.sampling_weights is not None:
-            require_weights_reach(
-                outcome_model=given.outcome_model,
-                propensity_model=given.propensity_model,
-                model=geometry.model if isinstance(geometry, Stretch | OCC) else None,
-            )
-        rules = Rules(
-            k,
-            given.max_k,
-            given.epsilon,
-            given.threads,
-            reuse,
-            given.method,
-            _widths(given.caliper),
-            given.propensity_caliper,
-            scale,
-            scored and given.propensity_model is not None,
-        )
-        learning = Learning(
-            given.outcome_model,
-            given.propensity_model,
-            given.folds,
-            given.repeats,
-            given.seed,
-            Workers(given.threads, given.progress),
-        )
-        usual = "aipw" if geometry.uses_outcomes else "corrected"
-        estimator = usual if given.estimator is None else given.estimator
-        found = cls(
-            estimand_named(given.estimand),
-            given.level,
-            estimator,
-            geometry,
-            given.abstain,
-            rules,
-            learning,
-        )
-        require_max_k_acts(k, given.max_k)
-        return found
 
     @property
     def reads_codes(self) -> bool:
