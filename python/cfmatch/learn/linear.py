@@ -13,7 +13,10 @@ _NO_VARIANCE = 1e-14  # as a share of the largest; below this lies rounding
 
 
 def expit(logit: Floats) -> Floats:
-    return np.exp(-np.logaddexp(0.0, -logit))
+    """Return the probabilities. SciPy is imported late, to keep `import cfmatch` quick."""
+    from scipy import special
+
+    return np.asarray(special.expit(logit))
 
 
 def logit(probability: Floats) -> Floats:
