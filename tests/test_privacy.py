@@ -74,7 +74,7 @@ def contents(path):
 def test_a_file_holds_only_the_id_and_status_of_a_row_that_took_no_part(people, call, tmp_path):
     people = people.assign(w=1.0, who=np.arange(400) + 500, ward=np.arange(400) % 30 + 0.5)
     people.loc[3, ["w", "a", "site", "ward"]] = 0.0, 1.2345678, "Withdrawn", 8.7654321
-    people.loc[4, ["t" if call == "design" else "y", "a"]] = np.nan, 2.3456789
+    people.loc[4, ["t" if call == "design" else "y", "a", "site"]] = np.nan, -9.3456789, "Died"
     people["site"] = pd.Categorical(people.site, ["Filtered", *people.site.unique()])
     roles = {"treatment": "t", "covariates": [*COVARIATES, "site"], "missing": "drop"}
     roles |= {"sampling_weights": "w", "id": "who", "cluster": "ward"}
@@ -87,11 +87,22 @@ def test_a_file_holds_only_the_id_and_status_of_a_row_that_took_no_part(people, 
     fit.save(tmp_path / "fit")
     held = contents(tmp_path / "fit")
     assert people.a[5].tobytes() in held
-    for secret in (1.2345678, 2.3456789, 8.7654321):
+    for secret in (1.2345678, -9.3456789, 8.7654321):
         assert np.float64(secret).tobytes() not in held
-    for secret in (b"Withdrawn", b"Filtered", b"NHS7"):
+    for secret in (b"Withdrawn", b"Died", b"Filtered", b"NHS7"):
         assert secret not in held
     pd.testing.assert_frame_equal(cfmatch.load(tmp_path / "fit").units, fit.units)
+
+
+def test_forgetting_the_rows_without_an_outcome_leaves_the_others_coded_as_they_were(people):
+    people.loc[4, ["y", "a", "site"]] = np.nan, -9.0, "Died"
+    people.loc[people.b.argmax(), "y"], people.loc[7, "b"] = np.nan, np.nan
+    plan = cfmatch.design(people, treatment="t", covariates=[*COVARIATES, "site"])
+    fit = plan.analyze(people, "y", missing="drop", **QUICK)
+    cohort = fit._analysis.cohort
+    again = cohort.encoder.transform(people.iloc[cohort.rows])[0]
+    np.testing.assert_allclose(again, cohort.x, atol=1e-12)
+    assert fit.matched_data(people).equals(fit.matched_data())
 
 
 def test_saving_over_a_file_keeps_its_group_and_mode(fit, tmp_path):

@@ -127,7 +127,9 @@ def _differences(design: Cohort, given: Cohort) -> list[object]:
             roles.id: None if roles.id is None else pd.util.hash_array(np.array(_ids(cohort), "O")),
         }
         found = {n: v for n, v in named.items() if n is not None and v is not None}
-        return found | dict(cohort.features()) | dict(zip(roles.coordinates, cohort.coordinates.T))  # noqa: B905
+        # A level that only rows without an outcome held may go by either of two names.
+        found |= {name: values for name, values in cohort.features() if values.any()}
+        return found | dict(zip(roles.coordinates, cohort.coordinates.T, strict=False))
 
     def same(first: np.ndarray, second: np.ndarray) -> bool:
         if first.dtype.kind != "f":

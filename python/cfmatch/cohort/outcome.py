@@ -10,6 +10,7 @@ from cfmatch._types import Bools
 from cfmatch.cohort import units
 from cfmatch.cohort.codes import refuse_codes
 from cfmatch.cohort.cohort import Cohort
+from cfmatch.cohort.forgetting import forget_others
 from cfmatch.cohort.levels import is_blank
 from cfmatch.cohort.roles import Roles
 from cfmatch.cohort.separation import refuse_outcome_copy
@@ -31,8 +32,8 @@ def with_outcome(cohort: Cohort, data: Any, roles: Roles) -> tuple[Cohort, Bools
         arms = pd.Series(cohort.labels, name=roles.treatment).take(cohort.arm[~kept] * 1)
         left_out = units.without_outcome(outcome, arms)
         controls, treated, _ = units.lost_by_arm(left_out, cohort.labels)
-        cohort = replace(cohort.take(kept), lost=(controls, treated, cohort.lost[2]))
-        notes += tuple(units.noted(left_out, cohort.labels))
+        cohort = replace(forget_others(cohort.take(kept)), lost=(controls, treated, cohort.lost[2]))
+        notes = (*cohort.notes, *units.noted(left_out, cohort.labels))
     y = units.read_outcome(column[kept])
     refuse_codes({outcome: column[kept]}, [outcome], {outcome} & {*roles.as_is}, outcome)
     refuse_outcome_copy(cohort.x, y, cohort.encoder.names, outcome)

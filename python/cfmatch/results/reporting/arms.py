@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from cfmatch.cohort.forgetting import without_level_names
 from cfmatch.report.arms import ArmsSummary, against, rows_of
 from cfmatch.report.text import Block, Page, Table, label, number, percent, plain_answer
 from cfmatch.results.reporting import methods, sections, units
@@ -89,7 +90,7 @@ def _units(result: "ArmsResult") -> Iterator[Block]:
 def arms_report(result: "ArmsResult", with_units: bool) -> Page:
     summary = result._summary
     parts: dict[str, Iterable[Block]] = {
-        sections.WHO: [_flow(summary), *sections.shareable_notes(summary.notes)],
+        sections.WHO: [_flow(summary), *without_level_names(summary.notes)],
         "Balance": sections.balance_section(result),
         "Overlap": figure(result, "overlap"),
         "The estimates side by side": _estimators(result, summary),

@@ -1,6 +1,5 @@
 """The sections that several kinds of report share."""
 
-import re
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
@@ -64,12 +63,6 @@ def imbalance(balance: pd.DataFrame, stage: str) -> Iterator[str]:
             f"{len(sizes):,} terms: by a variance ratio beyond {_UNEQUAL}, or a "
             f"Kolmogorov-Smirnov distance above {_UNLIKE}."
         )
-
-
-def shareable_notes(notes: Iterable[str]) -> list[str]:
-    """Return the notes without the levels that they name, which a few people may hold."""
-    named = r"(?s)Found in one arm only: .*\. (?=The other arm has no counterpart)"
-    return [re.sub(named, "Some levels are found in one arm only. ", note) for note in notes]
 
 
 def _cell(value: float, style: str) -> str:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cfmatch._types import Bools
+from cfmatch.cohort.forgetting import without_level_names
 from cfmatch.report.summary import ESTIMATORS
 from cfmatch.report.text import Block, Page, Table, have, label, p_cell, percent, plain_answer
 from cfmatch.results.matches import Matches
@@ -108,7 +109,7 @@ def result_report(result: "Result", with_units: bool) -> Page:
             _flow(analysis.matches, analysis.trust.abstains),
             methods.paragraph(*summary.matching.neighbors()),
             methods.paragraph(*summary.answered()),
-            *sections.shareable_notes(summary.notes),
+            *without_level_names(summary.notes),
         ],
         "Balance": sections.balance_section(result),
         "Overlap": [*figure(result, "overlap"), summary.spread()],
@@ -136,7 +137,7 @@ def design_report(design: "Design", with_units: bool) -> Page:
     ]
     neighbors = methods.paragraph(*matching.neighbors())
     parts: dict[str, Iterable[Block]] = {
-        sections.WHO: [_flow(matches), neighbors, *sections.shareable_notes(summary.notes)],
+        sections.WHO: [_flow(matches), neighbors, *without_level_names(summary.notes)],
         "Balance": sections.balance_section(design),
         "Overlap": figure(design, "overlap"),
         "Methods": [
