@@ -93,6 +93,14 @@ def match(
         seed: Fixes the folds and the learners.
         threads: The most threads to use. It never changes a number.
         progress: Whether to show a progress bar; by default on long, interactive work.
+
+    Returns:
+        The population effect, with each unit's neighbours and how far to trust them.
+
+    Examples:
+        >>> table = cfmatch.datasets.nuisance(seed=0, n=300, nuisance_dims=1).table()
+        >>> roles = {"treatment": "treated", "outcome": "outcome", "covariates": ["x0", "x1", "x2"]}
+        >>> low, high = cfmatch.match(table, **roles, estimand="ATE").conf_int
     """
     options = dict(locals())  # a debugger adds later names to the original
     with serial_blas():
@@ -145,6 +153,13 @@ def design(
 
     The arguments are those of `match`. The geometry must be one that needs no outcome, or a
     `Representation`; `k="auto"` is then 1.
+
+    Returns:
+        The frozen matches, whose `analyze` estimates the effect on any outcome.
+
+    Examples:
+        >>> plan = cfmatch.design(table, treatment="treated", covariates=["x0", "x1"], k=2)
+        >>> digest = plan.fingerprint
     """
     options = dict(locals())
     with serial_blas():

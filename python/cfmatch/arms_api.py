@@ -59,6 +59,13 @@ def match_arms(
         k: Neighbours per unit and arm: a number, or `"auto"`.
         propensity_model: An estimator, fitted for each arm against the rest; or a dict that gives
             each arm's known probability, or the name of a column of them.
+
+    Returns:
+        Every contrast and every arm's mean, with each unit's neighbours in each other arm.
+
+    Examples:
+        >>> roles = {"treatment": "dose", "outcome": "outcome", "covariates": ["x0", "x1"]}
+        >>> contrasts = cfmatch.match_arms(table, **roles, control=0, folds=3).contrasts
     """
     if outcome is None:
         raise InputError("outcome is None. Name the column that holds the outcome.")

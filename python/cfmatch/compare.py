@@ -58,6 +58,13 @@ def evaluate(
         mu1: The same with treatment.
         y0: Each row's realised outcome without treatment. The `_realized` scores need it.
         y1: The same with treatment.
+
+    Returns:
+        Each score, under its name.
+
+    Examples:
+        >>> sample = cfmatch.datasets.nuisance(seed=0, n=300, nuisance_dims=1)
+        >>> scores = cfmatch.evaluate(fit, mu0=sample.mu0, mu1=sample.mu1)
     """
     if not isinstance(fit, Result):
         raise InputError(f"fit is a {type(fit).__name__}. Give the result of cfmatch.match.")
@@ -92,6 +99,13 @@ def compare_geometries(
         geometries: Names, or objects from `cfmatch.geometry`.
         mu0: As in `evaluate`, or a column's name; so are `mu1`, `y0` and `y1`.
         k: Neighbours per unit, the same for every geometry.
+
+    Returns:
+        A table with one row for each geometry.
+
+    Examples:
+        >>> roles = {"treatment": "treated", "outcome": "outcome", "covariates": ["x0", "x1", "x2"]}
+        >>> ranking = cfmatch.compare_geometries(table, **roles, geometries=["auto", "pca"])
     """
     if "geometry" in options:
         raise InputError("Name the geometries to compare in a list: geometries=[...].")

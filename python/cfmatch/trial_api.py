@@ -67,6 +67,14 @@ def pretrain(
         seed: Fixes the networks and the forest.
         threads: The most threads to use. It never changes a number.
         progress: Whether to show a progress bar; by default on long, interactive work.
+
+    Returns:
+        The representation, for `trial_cate` or as a geometry of `match`.
+
+    Examples:
+        >>> study = cfmatch.datasets.surrogate_trial(seed=0, n_trial=60, d=50)
+        >>> roles = {"covariates": study.covariates, "surrogates": study.surrogates}
+        >>> rep = cfmatch.pretrain(study.history(), **roles, outcome="outcome", method="linear")
     """
     require_choice("method", method, METHODS)
     require_choice("index", index, INDEXES)
@@ -143,6 +151,13 @@ def trial_cate(
         missing: `"drop"` leaves out rows without a treatment or an outcome.
         level: The coverage of every interval.
         seed: Fixes the folds of `targeting` and of an EconML learner.
+
+    Returns:
+        The average effect, and a model of the effect at any covariates.
+
+    Examples:
+        >>> result = cfmatch.trial_cate(trial, rep, treatment="treated")
+        >>> ranked = result.units.sort_values("rank")
     """
     if not isinstance(representation, Representation):
         kind = type(representation).__name__

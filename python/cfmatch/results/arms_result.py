@@ -86,17 +86,44 @@ class ArmsResult(ArmsPlots, Reported, SentToR):
         return self._pairs.copy()
 
     def balance(self) -> pd.DataFrame:
-        """Each covariate's difference in each contrast: before, matched and AIPW-weighted."""
+        """Compare the two arms of each contrast: before matching, after it, and weighted by AIPW.
+
+        Returns:
+            A row for each `arm`, arm that it is compared `against`, and covariate.
+
+        Examples:
+            >>> worst = arms.balance()["smd_weighted"].abs().max()
+        """
         return self._balance.copy()
 
     @serial_blas()
     def explain(self, id: Hashable) -> pd.DataFrame:
-        """One unit, in the first row, beside its neighbours in every other arm."""
+        """Show one unit beside its neighbours in every other arm.
+
+        Args:
+            id: The unit's id or, if the call had no `id=`, its row position.
+
+        Returns:
+            The unit in the first row, and then each arm's neighbours.
+
+        Examples:
+            >>> beside = arms.explain(0)
+        """
         return arms_tables.explanation(self._scores.arms, self._analyses, id)
 
     @serial_blas()
     def predict(self, table: Any) -> pd.DataFrame:
-        """For each arm in turn, the outcome that new rows would have in it."""
+        """Predict the outcome that new rows would have in each arm.
+
+        Args:
+            table: New rows, with the covariates of the fit.
+
+        Returns:
+            For each `arm` in turn, each row's mean outcome `mu` and its `status`.
+
+        Examples:
+            >>> predicted = arms.predict(table.head())
+        """
         return predict_arms(self._scores.arms, self._analyses, table)
 
     @property

@@ -72,7 +72,18 @@ class Design(DesignPlots, Reported, SentToR):
 
     @serial_blas()
     def balance(self, *, squares: bool = False, interactions: bool = False) -> pd.DataFrame:
-        """Each covariate's difference between the arms, before and after matching."""
+        """Compare the arms on each covariate, before and after matching.
+
+        Args:
+            squares: Add a row for the square of each numeric covariate.
+            interactions: Add a row for the product of each pair of covariates.
+
+        Returns:
+            A row for each covariate, level and gap, as in `Result.balance`.
+
+        Examples:
+            >>> worst = plan.balance(squares=True)["smd_matched"].abs().max()
+        """
         matches = self._matches
         return balance_table(
             matches.cohort,
@@ -91,7 +102,20 @@ class Design(DesignPlots, Reported, SentToR):
         weight: Hashable = "weight",
         set: Hashable = "set",
     ) -> Any:
-        """The matched rows of the design's table, or of `data`; see `Result.matched_data`."""
+        """Return the user's matched rows, with their weights and, without replacement, their sets.
+
+        Args:
+            data: A table of the same units, to use instead; a loaded object needs it.
+            by_set: Repeat a reused donor in each set that it serves, so that every row has a set.
+            weight: The name of the added column of weights.
+            set: The name of the added column of matched sets.
+
+        Returns:
+            The rows, in a table of the input's own type.
+
+        Examples:
+            >>> rows = plan.matched_data(by_set=True)
+        """
         if data is None:
             return self._matches.data(self._data, by_set, weight, set)
         return self._on(data).data(data, by_set, weight, set)
@@ -117,6 +141,12 @@ class Design(DesignPlots, Reported, SentToR):
 
         `data` must hold the design's rows. With `missing="drop"`, rows without the outcome leave
         their matches, and nobody takes their place. The other arguments are those of `match`.
+
+        Returns:
+            The effect under the design's matches.
+
+        Examples:
+            >>> low, high = plan.analyze(table, "outcome").conf_int
         """
         settings = self._settings.for_analysis(
             self._matches.cohort.roles,

@@ -53,13 +53,33 @@ class Representation(RepresentationPlots, Shown, SentToR):
 
     @serial_blas()
     def transform(self, table: Any) -> pd.DataFrame:
-        """φ for each row. An unseen level counts as none, and an unseen gap as the mean."""
+        """Compute φ for each row. An unseen level counts as none, and an unseen gap as the mean.
+
+        Args:
+            table: Rows with the history's covariates.
+
+        Returns:
+            A column for each dimension of φ, under the table's index.
+
+        Examples:
+            >>> phi = rep.transform(trial)
+        """
         _, placed, index = self._read(table)
         return pd.DataFrame(placed.phi, index=index).add_prefix("phi")
 
     @serial_blas()
     def surrogate_index(self, table: Any) -> pd.Series:
-        """The outcome that each row's covariates and surrogates foretell; NaN if one is missing."""
+        """Predict the outcome that each row's covariates and surrogates foretell.
+
+        Args:
+            table: Rows with the history's covariates and surrogates.
+
+        Returns:
+            The index in the outcome's units, or NaN where a surrogate is missing.
+
+        Examples:
+            >>> foretold = rep.surrogate_index(trial)
+        """
         _, placed, index = self._read(table)
         s, schema = self._surrogates(table), self._model.schema
         standard = self._model.index_of(np.nan_to_num(s), placed)
@@ -80,11 +100,21 @@ class Representation(RepresentationPlots, Shown, SentToR):
         missing: str = "drop",
         history: Any = None,
     ) -> pd.Series:
-        """Whether the history covers the trial, and whether φ and the surrogates suffice.
+        """Check whether the history covers the trial, and whether φ and the surrogates suffice.
 
-        The checks by arm need `treatment`, and the surrogacy test also needs the outcome.
-        A loaded representation holds no rows, so `cohort_auc` and the coverages are NaN unless
-        `history` gives the table that it was learned from.
+        The other arguments are those of `trial_cate`, and serve the checks by arm.
+
+        Args:
+            trial: A table with the history's covariates.
+            treatment: The column that holds the arms. The surrogacy test also needs the outcome.
+            history: The table that a loaded representation was learned from. Without it,
+                `cohort_auc` and the coverages are NaN.
+
+        Returns:
+            Each check's figure, under its name.
+
+        Examples:
+            >>> checks = rep.diagnose(trial, treatment="treated")
         """
         if treatment is None and not (
             treated is outcome is strata is None and missing == "drop" and not as_is

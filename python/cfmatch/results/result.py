@@ -90,7 +90,19 @@ class Result(AverageEffect, ResultPlots, Reported, SentToR):
         return weights.sort_values(ascending=False, kind="stable")
 
     def balance(self, *, squares: bool = False, interactions: bool = False) -> pd.DataFrame:
-        """Each covariate's difference between the arms: before, matched and AIPW-weighted."""
+        """Compare the arms on each covariate: before matching, after it, and under AIPW's weights.
+
+        Args:
+            squares: Add a row for the square of each numeric covariate.
+            interactions: Add a row for the product of each pair of covariates.
+
+        Returns:
+            A row for each covariate, level and gap, with its standardised differences, variance
+                ratios and Kolmogorov-Smirnov distances.
+
+        Examples:
+            >>> worst = fit.balance()["smd_weighted"].abs().max()
+        """
         if squares or interactions:
             return self._balance_with(squares=squares, interactions=interactions)
         return self._balance.copy()
@@ -103,13 +115,19 @@ class Result(AverageEffect, ResultPlots, Reported, SentToR):
         weight: Hashable = "weight",
         set: Hashable = "set",
     ) -> Any:
-        """The user's matched rows, with matching weights and, without replacement, sets.
+        """Return the user's matched rows, with their weights and, without replacement, their sets.
 
         Args:
-            data: A table of the same units, to use instead; a loaded result needs it.
+            data: A table of the same units, to use instead; a loaded object needs it.
             by_set: Repeat a reused donor in each set that it serves, so that every row has a set.
             weight: The name of the added column of weights.
             set: The name of the added column of matched sets.
+
+        Returns:
+            The rows, in a table of the input's own type.
+
+        Examples:
+            >>> rows = plan.analyze(table, "outcome").matched_data()
         """
         matches = self._analysis.matches
         if data is not None:
@@ -119,17 +137,36 @@ class Result(AverageEffect, ResultPlots, Reported, SentToR):
         return rows
 
     def explain(self, id: Hashable) -> pd.DataFrame:
-        """One unit, in the first row, beside its neighbours."""
+        """Show one unit beside its neighbours.
+
+        Args:
+            id: The unit's id or, if the call had no `id=`, its row position.
+
+        Returns:
+            The unit in the first row and then its neighbours, nearest first, with their weights,
+                outcomes and covariates.
+
+        Examples:
+            >>> beside = fit.explain(fit.pairs["id"].iloc[0])
+        """
         table = tables.explanation(self._analysis, self._units, id)
         return with_media(table, self._analysis.cohort)
 
     @serial_blas()
     def by(self, column: Hashable, *, data: Any = None) -> pd.DataFrame:
-        """The effect within each level of `column`, with a test of their difference.
+        """Estimate the effect within each level of a column, and test whether the effects differ.
 
-        A matching estimator serves if every matched set lies within one level, and AIPW if not;
-        the column `estimator` says which. `data` is a table of the same units, for a column
-        that the result does not hold.
+        A matching estimator serves if every matched set lies within one level, and AIPW if not.
+
+        Args:
+            column: A column measured before treatment. Many numbers are cut into quartiles.
+            data: A table of the same units, for a column that the result does not hold.
+
+        Returns:
+            A row for each level, with its effect, interval, sizes, estimator and status.
+
+        Examples:
+            >>> p_value = fit.by("x0")["p_difference"].iloc[0]
         """
         analysis, cohort = self._analysis, self._analysis.cohort
         if data is None:
@@ -138,7 +175,18 @@ class Result(AverageEffect, ResultPlots, Reported, SentToR):
 
     @serial_blas()
     def heterogeneity(self, groups: int = 4) -> Heterogeneity:
-        """Whether the predicted effects tell units apart, judged out of fold."""
+        """Test, out of fold, whether the predicted effects tell units apart.
+
+        Args:
+            groups: The number of quantiles of the prediction to estimate an effect in.
+
+        Returns:
+            The calibration slope and its test, the effects by quantile, and the gain from
+                targeting.
+
+        Examples:
+            >>> quantiles = fit.heterogeneity(groups=3).quantiles
+        """
         return heterogeneity(self._analysis, groups)
 
     @serial_blas()
@@ -150,12 +198,36 @@ class Result(AverageEffect, ResultPlots, Reported, SentToR):
         rho: float = 1.0,
         benchmarks: Sequence[Hashable] | None = None,
     ) -> Sensitivity:
-        """How strong a hidden confounder must be to explain the result away."""
+        """Find how strong a hidden confounder must be to explain the result away.
+
+        Args:
+            outcome_share: The share of the outcome's residual variance that it would explain.
+            treatment_share: The share of the treatment weights' mean square that it would explain.
+            rho: The correlation of the two errors that omitting it causes; 1 is the worst case.
+            benchmarks: Covariates to compare it with; by default the strongest.
+
+        Returns:
+            Bounds on the effect under that confounder, robustness values and E-values.
+
+        Examples:
+            >>> low, high = fit.sensitivity(0.05, 0.05, benchmarks=["x0"]).bounds
+        """
         return sensitivity(self._analysis, outcome_share, treatment_share, rho, benchmarks)
 
     @serial_blas()
     def predict(self, table: Any) -> pd.DataFrame:
-        """`cate` and `status` for new rows, from their covariates and any known propensity."""
+        """Predict the effect for new rows.
+
+        Args:
+            table: New rows, with the covariates and any column of known propensities.
+
+        Returns:
+            Each row's `cate`, and a `status` that is `abstained` where an arm cannot stand in for
+                it.
+
+        Examples:
+            >>> predicted = fit.predict(table.head())
+        """
         return prediction.predict(self._analysis, table)
 
     @cached_property

@@ -87,7 +87,17 @@ class TrialResult(AverageEffect, TrialPlots, Reported, SentToR):
 
     @serial_blas()
     def predict(self, table: Any) -> pd.DataFrame:
-        """`cate` with pointwise limits; NaN for a row unlike any in the history."""
+        """Predict the effect for new rows.
+
+        Args:
+            table: New rows, with the covariates of the fit.
+
+        Returns:
+            Each row's `cate` with pointwise limits, or NaN if it is unlike any in the history.
+
+        Examples:
+            >>> predicted = result.predict(trial.head())
+        """
         study, schema = self._study, self._study.history.schema
         x, unseen = schema.encoder.transform(table)
         strata, stratum = study.trial.strata, np.full(len(x), -1)
@@ -110,9 +120,16 @@ class TrialResult(AverageEffect, TrialPlots, Reported, SentToR):
 
     @serial_blas()
     def targeting(self, shares: Sequence[float] = (0.2, 0.4, 0.6, 0.8, 1.0)) -> pd.DataFrame:
-        """The mean effect in each top share, ranked out of fold.
+        """Estimate the mean effect among those who are predicted, out of fold, to benefit most.
 
-        `value` is what treating that share adds to everyone's mean outcome.
+        Args:
+            shares: The top shares of the trial to estimate it in.
+
+        Returns:
+            A row for each share. `value` is what treating it adds to everyone's mean outcome.
+
+        Examples:
+            >>> top = result.targeting([0.25, 0.5])
         """
         rows = {}
         for share in np.atleast_1d(shares):

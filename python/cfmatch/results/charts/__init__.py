@@ -35,6 +35,12 @@ class Plots:
             options: `id=` for `"unit"`, `trial=` for a representation's `"overlap"`, `rho=` and
                 `benchmarks=` for `"sensitivity"`, and `rows=False` to name or draw no group of
                 under five units.
+
+        Returns:
+            The figure that was drawn on.
+
+        Examples:
+            >>> fit.plot("overlap").savefig("overlap.png")
         """
         chart = self._chart(kind, **options)
 

@@ -36,6 +36,12 @@ class Reported(Shown):
             path: The file to write. One that exists is replaced only by a whole report.
             units: Add the least supported units beside their neighbours. Without it, the
                 report holds no identifiers and no rows, and shows no group of under five people.
+
+        Returns:
+            The absolute path of the file.
+
+        Examples:
+            >>> path = fit.report("study.html")
         """
         return self._write(path, units, lambda page: page)
 

@@ -26,6 +26,12 @@ class Saveable:
 
         A representation's file holds no rows of the history. Every other file holds each analysed
         unit's values in the columns that were used, so guard it as you would the table.
+
+        Args:
+            path: The file to write. One that exists is replaced only by a whole file.
+
+        Examples:
+            >>> fit.save("study.cfmatch")
         """
         with replacing(path) as file:
             file.writelines(saved_parts(self))
@@ -49,7 +55,18 @@ def loads(data: bytes) -> Any:
 
 
 def load(path: PathLike) -> Any:
-    """Read the result, design or representation that `save` wrote. No code in a file is run."""
+    """Read the result, design or representation that `save` wrote. No code in a file is run.
+
+    Args:
+        path: The file to read.
+
+    Returns:
+        An object of the class that was saved.
+
+    Examples:
+        >>> fit.save("study.cfmatch")
+        >>> loaded = cfmatch.load("study.cfmatch")
+    """
     source = as_path(path)
     try:
         if not source.is_file():
