@@ -38,7 +38,7 @@ test-r: r .venv/.built .venv/.test
 
 test-heavy: r .venv/.built .venv/.test .venv/.heavy
 	@$(call need,chromium,Debian's chromium package)
-	$(BIN)/pytest -q -m heavy
+	$(BIN)/pytest -q -n auto -m heavy
 	$(BIN)/pytest -q -m "not heavy" tests/test_media_encoders.py
 
 # The quick Python tests, with each dependency at exactly its floor. These need Python 3.11 or 3.12.

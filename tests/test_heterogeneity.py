@@ -10,6 +10,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeRegressor
 
 from cfmatch import InputError
+from cfmatch.cohort.estimand import ATE
 from cfmatch.inference.heterogeneity import Groups, Validation
 
 
@@ -145,9 +146,7 @@ def test_both_tests_hold_their_level_with_clusters_and_weights():
 
 def test_predictions_that_vary_in_one_arm_only_have_no_slope(fit):
     analysis = fit._analysis
-    groups = Groups.of(
-        analysis.cohort, analysis.nuisances, "ATE", analysis.target, analysis.headline
-    )
+    groups = Groups.of(analysis.cohort, analysis.nuisances, ATE, analysis.target, analysis.headline)
     validation = Validation.of(groups)
     lopsided = replace(validation, centred=validation.centred * analysis.cohort.arm)
     assert np.isnan(lopsided.slope().value)
