@@ -30,13 +30,16 @@ def multipliers(cohort: Cohort, propensity: Floats, scores: Floats, level: float
     """For each unit, the quantile of the other arm's `scores`, reweighted to resemble its own."""
     found = np.full(len(scores), np.nan)
     # With a rare event most matches miss by nothing, which must not make limits of no width.
-    scores = np.maximum(scores, np.min(scores, where=scores > 1e-9, initial=_LARGEST_FLOOR))
+    floor = np.min(scores, where=scores > 1e-9, initial=_LARGEST_FLOOR)
     # Where clusters miss together, a query stands for as many rows as miss with it.
     company = design_effects(cohort, scores)
     for side in (False, True):
         odds = cohort.weights * (propensity / (1 - propensity)) ** (-1 if side else 1)
         checks, queries = ~np.isnan(scores) & (cohort.arm == side), cohort.arm != side
         found[queries] = weighted_quantiles(
-            scores[checks], odds[checks], company[int(side)] * odds[queries], level
+            np.maximum(scores[checks], floor),
+            odds[checks],
+            company[int(side)] * odds[queries],
+            level,
         )
     return found
