@@ -58,6 +58,7 @@ def _score(matches: Matches, settings: Settings, embedding: Embedding) -> dict[s
 
 
 def units_table(analysis: Analysis) -> pd.DataFrame:
+    release_freed_memory()  # the search is the peak, and the estimate has left freed blocks
     cohort, found, trust = analysis.cohort, analysis.found, analysis.trust
     own, widest = analysis.nuisances.own, 1.0 if cohort.binary else np.inf
 
