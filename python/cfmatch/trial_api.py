@@ -180,7 +180,7 @@ def trial_cate(
             strata,
             target != "index",
             missing,
-            as_names("as_is", as_is),
+            as_is,
         )
         study = Study(model, read, read.y is None, learner, seed, pads_forest=True)
         if study.on_index and read.s is None:

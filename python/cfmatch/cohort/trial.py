@@ -81,7 +81,8 @@ class Trial:
         as_is: Sequence[Hashable] = (),
     ) -> "Trial":
         """Without `outcome`, a column under the history's name counts, unless it is all blank."""
-        strata, present = as_names("strata", strata), column_names(data)
+        as_is, strata = as_names("as_is", as_is), as_names("strata", strata)
+        present = column_names(data)
         name = schema.outcome if outcome is None else outcome
         if absent := [column for column in schema.covariates if column not in present]:
             raise InputError(

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from cfmatch._types import Floats
-from cfmatch.cohort.roles import as_names
 from cfmatch.cohort.table import Table, column_names
 from cfmatch.cohort.trial import FEWEST_PER_ARM, Trial
 from cfmatch.errors import InputError, announce
@@ -136,15 +135,7 @@ class Representation(RepresentationPlots, Shown, SentToR):
         }
         if treatment is not None:
             read = Trial.from_table(
-                trial,
-                model.schema,
-                treatment,
-                treated,
-                outcome,
-                strata,
-                True,
-                missing,
-                as_names("as_is", as_is),
+                trial, model.schema, treatment, treated, outcome, strata, True, missing, as_is
             )
             announce(read.cautions, stacklevel=3)
             found |= _by_arm(Study(model, read, True, "auto", 0), np.hstack([before.phi, past.s]))
